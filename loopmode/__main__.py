@@ -1,0 +1,3 @@
+from loopmode.cli import main
+
+main()

@@ -1,0 +1,143 @@
+"""What every adapter is: bytes from the agent in, events out; requests in, bytes for the agent out.
+
+An adapter serves one process and does no I/O. Its owner calls, in this order:
+
+    command(prompt)   what to start
+    boot()            as soon as it has started, which for a standby is long before its turn
+    open()            when the turn begins; `Ready` follows, at once or from a later `feed`
+    prompt(...)       after `Ready`
+    steer(text)       any number of times, if it is able
+    abort()           to cut the turn short, just before the process is ended
+    exited(code)      if the process exits without having given `End`
+
+`feed` and `feed_stderr` may come at any point after `open`. An adapter emits `Error` only once the turn has failed
+for good, and then `End`. It never waits out a failure: that is the runner's job.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from loopmode.core.events import Event, Ready
+from loopmode.core.records import Role
+
+
+@dataclass(frozen=True)
+class Abilities:
+    streams: bool = False  # Text arrives while it is generated.
+    tools: bool = False  # Tool calls are visible while they run.
+    steers: bool = False  # A message can join a running turn.
+    resumes: bool = False
+    sampling: bool = False
+    tokens: bool = False
+    cost: bool = False
+    lists_models: bool = False
+    images: bool = False
+    standby: bool = False  # Worth booting early, and reads nothing of the project before `open`.
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Nudges a model out of a rut."""
+
+    frequency_penalty: float = 0.5
+    presence_penalty: float = 0.5
+    temperature: float = 1.0
+
+
+@dataclass(frozen=True)
+class Attachment:
+    path: Path
+    media_type: str
+    base64: str | None = None  # Images only. The prompt names every attachment's path as well.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """Everything that an adapter may know about the turn that it serves."""
+
+    words: tuple[str, ...]  # The program, or the user's whole command.
+    folder: Path
+    scratch: Path  # Private to this agent and this run, and outside the snapshots. It exists.
+    role: Role = "run"  # A `checkpoint` turn only answers: it needs no tools and no skills.
+    model: str | None = None
+    extra_args: tuple[str, ...] = ()
+    keep: bool = False  # Save the conversation, and emit its `Conversation` handle.
+    conversation: str | None = None  # A handle to resume.
+    sampling: Sampling | None = None
+    allow_overage: bool = False
+    skills: Path | None = None  # A folder of Agent Skills.
+    writable: tuple[Path, ...] = ()  # Outside `folder` or hidden in it, yet a sandbox must let the agent write there.
+    environment: Mapping[str, str] = field(default_factory=dict)  # What the process will inherit.
+
+
+@dataclass(frozen=True)
+class Command:
+    """A standby process serves a turn only if their commands are equal."""
+
+    argv: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict)  # Added to the inherited environment.
+    files: Mapping[Path, str] = field(default_factory=dict)  # Written before it starts.
+
+
+@dataclass(frozen=True)
+class Send:
+    data: bytes
+
+
+@dataclass(frozen=True)
+class CloseInput:
+    pass
+
+
+Output = Event | Send | CloseInput
+
+
+class Adapter:
+    name: ClassVar[str]  # For --agent and --protocol. A preset's program has the same name.
+    abilities: ClassVar[Abilities]
+    allowed: ClassVar[str] = "may do whatever the command can"  # Announced at the start.
+    install: ClassVar[str] = ""  # The command that installs it.
+    login: ClassVar[str] = ""  # The fix for a refused login.
+    litter: ClassVar[tuple[str, ...]] = ()  # What it leaves in a project, as gitignore patterns.
+    billed_keys: ClassVar[tuple[str, ...]] = ()  # Variables that are billed in place of a subscription.
+    plain_text: ClassVar[bool] = False  # It has no error channel, so a provider's error may be its whole reply.
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+
+    @property
+    def grace_seconds(self) -> float:
+        """How long it gets to exit by itself, with its input closed, after `End`."""
+        return 2.0
+
+    def command(self, prompt: str) -> Command:
+        raise NotImplementedError
+
+    def boot(self) -> list[Output]:
+        return []
+
+    def open(self) -> list[Output]:
+        return [Ready(self.launch.model)]
+
+    def prompt(self, text: str, attachments: tuple[Attachment, ...] = ()) -> list[Output]:
+        return [Send(text.encode(errors="replace")), CloseInput()]
+
+    def feed(self, data: bytes) -> list[Output]:
+        """A piece of stdout, cut anywhere. An empty piece is the end of the stream."""
+        raise NotImplementedError
+
+    def feed_stderr(self, data: bytes) -> list[Output]:
+        return []
+
+    def steer(self, text: str, attachments: tuple[Attachment, ...] = ()) -> list[Output]:
+        """`End` is held back until the agent has answered this too."""
+        raise NotImplementedError
+
+    def abort(self) -> list[Output]:
+        return []
+
+    def exited(self, code: int) -> list[Output]:
+        """Its last word. Without an `End` here the turn is a crash, described by the end of its stderr."""
+        return []

@@ -1,0 +1,88 @@
+"""The `loop` command. Each command parses, calls one function and renders.
+
+A command's module is imported only when it is named, and imports what is heavy only when it runs, so `loop status`
+costs the same however many commands there are.
+"""
+
+import importlib
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from loopmode import __version__
+from loopmode.core.errors import UsageError
+from loopmode.core.text import plain
+
+# Help panel -> command -> module. The module has a function or a Typer group of that name, or of that name plus "_".
+PANELS = {
+    "Run": {
+        "start": "running", "goal": "running", "prepare": "running", "run": "running", "resume": "running",
+        "finish": "control", "stop": "control", "end": "control", "demo": "running",
+    },
+    "Steer": {"steer": "steering", "queue": "steering", "reload": "control", "timeout": "control"},
+    "Watch": {"status": "watching", "watch": "watching", "log": "watching", "stats": "results", "report": "results"},
+    "Files": {"diff": "files", "restore": "files"},
+    "Memory": {"history": "history", "note": "history", "compact": "control", "spec": "specs", "feedback": "specs"},
+    "Diagnose": {"doctor": "diagnosis", "prompt": "diagnosis", "inspect": "inspection"},
+}  # fmt: skip
+_COMMANDS = {name: (panel, module) for panel, commands in PANELS.items() for name, module in commands.items()}
+
+EXAMPLES = """\
+loop start "Make the tests pass" --check "pytest -q" --until-done
+
+loop start "Speed it up" --check ./check.sh --minimize --keep-best
+
+loop steer "skip OAuth for now"
+"""
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _COMMANDS:
+            return None
+        panel, module_name = _COMMANDS[cmd_name]
+        module = importlib.import_module(f"{__name__}.{module_name}")
+        target = getattr(module, cmd_name + "_", None) or getattr(module, cmd_name)
+        if not isinstance(target, typer.Typer):
+            function, target = target, typer.Typer(add_completion=False)
+            target.command(cmd_name)(function)
+        target._add_completion = False
+        command: Any = typer.main.get_command(target)
+        command.name, command.rich_help_panel = cmd_name, panel
+        return command
+
+
+app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, pretty_exceptions_enable=False, epilog=EXAMPLES)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"loop {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Keep a coding agent working on a goal, unattended, until a check says it is done."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="loop")
+    except (UsageError, OSError) as error:
+        print(f"loop: {plain(str(error))}", file=sys.stderr)
+        sys.exit(2)
+
+
+def operator_only(what: str) -> None:
+    """Refuse a command that an agent runs from inside a turn. This prevents accidents; it is no security boundary."""
+    if os.environ.get("LOOP_PHASE"):
+        raise UsageError(f"{what} is for the operator, and is refused from inside a turn.")

@@ -1,0 +1,294 @@
+"""The lines of `log.jsonl`. State, views, stats and hooks all read these, and nothing else.
+
+An iteration is three records: `turn`, `turn_end`, then `iteration`. A turn that does not count has no third, or an
+`error` in its place.
+"""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from loopmode.core.events import FailureClass
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+FORMAT_VERSION = 1
+T = TypeVar("T")
+
+Phase = Literal["new", "preparing", "working", "checking", "waiting", "paused", "stopped", "interrupted", "done"]
+Role = Literal["prepare", "run", "rescue", "verify", "checkpoint"]
+CheckStatus = Literal["pass", "fail", "error"]
+Outcome = Literal["progress", "regression", "stuck", "no_change"]
+Reason = Literal[  # In the order in which the log names them.
+    "operator", "verify", "rescue", "reset", "regression", "stuck", "recover",
+    "check_failed", "unblock", "improve", "audit", "first", "continue",
+]  # fmt: skip
+Cut = Literal["runaway", "guardian", "timeout", "steer", "stop", "crash"]
+
+
+@dataclass(frozen=True)
+class Alarm:
+    kind: str
+    evidence: str  # One short line, fit for a prompt. It never holds the repetition at length.
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: FailureClass
+    message: str
+    reset_at: float | None = None  # When a limit is said to end, in seconds since the epoch.
+    fix: str = ""  # What a person should do about a fatal one.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spend:
+    """None is unknown, not zero."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """One result of the check. `check` is None when the run has no check."""
+
+    check: CheckStatus | None = None
+    score: float | None = None
+    check_detail: str = ""  # "exit 1", "timed out after 2m", or why a score was not read.
+    check_output: str = ""  # Its end.
+    check_seconds: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goal:
+    """The first record of a run."""
+
+    goal: str
+    run: str  # Names the run in the archive.
+    old_notes: bool = False  # The notes were written for an earlier goal.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Start:
+    """A runner took the folder."""
+
+    pid: int
+    agent: str
+    model: str | None = None
+    preparing: bool = False
+    resumed: bool = False
+    folder: str = ""  # Where the agent works: the project, or its worktree.
+    program: str = ""  # The agent's full path, for a restart that has another PATH.
+    steers: bool = False
+    minimize: bool = False
+    about: dict[str, str] = dataclasses.field(default_factory=dict)  # What `start` announces, by label.
+    unlogged_seconds: float = 0  # Running time between the last record and a crash.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Baseline(Check):
+    """The check before the first turn."""
+
+    iteration: int = 0
+    tree: str
+    check_writes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recheck(Check):
+    """The check between turns, because the files or the check were changed. A new check starts a new scale."""
+
+    tree: str
+    new_scale: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnStart:
+    iteration: int
+    reasons: tuple[Reason, ...] = ()
+    role: Role = "run"
+    agent: str
+    model: str | None = None
+    fallback: bool = False
+    before: str = ""  # Snapshot.
+    head: str | None = None  # The user's HEAD, which shows whether the agent committed.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnEnd(Spend):
+    iteration: int
+    model: str | None = None  # As the agent resolved it.
+    after: str = ""  # Snapshot.
+    seconds: float = 0
+    reply: str = ""  # The end of the final reply.
+    markers: dict[str, str] = dataclasses.field(default_factory=dict)  # "LOOP_DONE" -> the rest of its line.
+    tool_calls: int | None = None
+    results_digest: str | None = None
+    alarms: tuple[Alarm, ...] = ()
+    cut: Cut | None = None
+    truncated: Literal["length", "starved"] | None = None
+    failure: Failure | None = None
+    conversation: str | None = None
+    put_back: tuple[str, ...] = ()  # Protected files that the turn had changed.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Iteration(Check, Spend):
+    """Exactly one for each iteration. Its spend repeats that of its `turn_end`."""
+
+    iteration: int
+    reason: Reason
+    outcome: Outcome
+    agent: str
+    model: str | None = None
+    new_best: bool = False
+    regression: str | None = None  # What got worse.
+    stuck_streak: int = 0
+    alarms: tuple[Alarm, ...] = ()
+    reverted: bool = False
+    summary: str = ""
+    files_changed: int = 0
+    files: tuple[str, ...] = ()  # The first few.
+    tool_calls: int | None = None
+    seconds: float = 0  # The turn and its check.
+    before: str = ""
+    after: str = ""  # The files as the turn left them, even if it was reverted.
+    tree: str = ""  # The files once the check, and any revert, were done.
+    fingerprint: str = ""  # Of the work alone; see `core.progress`.
+    check_writes: tuple[str, ...] = ()
+    edited_tests: tuple[str, ...] = ()
+    blocked: str | None = None  # The rest of a LOOP_BLOCKED line.
+    commit: str | None = None
+    commit_refused: str | None = None
+    next: tuple[Reason, ...] = ()  # What this iteration asks of the next turn.
+    done: bool = False
+    wait_seconds: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failed:
+    """A failed turn, and the wait that follows. `kind` is written as `class`."""
+
+    iteration: int
+    kind: FailureClass
+    message: str
+    wait_seconds: float
+    reset_at: float | None = None
+    fallback_for: float | None = None  # Seconds for which the fallback takes over.
+    fix: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dropped:
+    """A turn that neither failed nor counts: it was interrupted before it changed a file."""
+
+    iteration: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steering:
+    """A queued row was handed to the agent or, for a command, carried out."""
+
+    iteration: int
+    row: int
+    lane: Literal["steer", "follow_up", "command"]
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint(Spend):
+    """`start` and `end` bracket one writer call, with its spend at the end. `saved` puts a checkpoint in force."""
+
+    stage: Literal["start", "end", "saved"]
+    iteration: int  # The last one that it covers.
+    model: str | None = None
+    seconds: float = 0
+    message: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compaction:
+    """The next turn starts a new conversation."""
+
+    why: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retry:
+    """The operator cut a wait short."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notice:
+    """Anything else that the operator was told. One with an `alert` also goes to the hooks."""
+
+    message: str
+    alert: Literal["stuck", "fatal", "check", "disk"] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stop:
+    phase: Literal["new", "paused", "stopped", "interrupted", "done"]
+    reason: str
+    exit_code: int = 0
+    edited_tests: tuple[str, ...] = ()
+
+
+Record = (
+    Goal | Start | Baseline | Recheck | TurnStart | TurnEnd | Iteration | Failed | Dropped
+    | Steering | Checkpoint | Compaction | Retry | Notice | Stop
+)  # fmt: skip
+
+EVENTS: dict[str, type[Record]] = {
+    "goal": Goal, "start": Start, "baseline": Baseline, "recheck": Recheck, "turn": TurnStart, "turn_end": TurnEnd,
+    "iteration": Iteration, "error": Failed, "dropped": Dropped, "steering": Steering, "checkpoint": Checkpoint,
+    "compaction": Compaction, "retry": Retry, "notice": Notice, "stop": Stop,
+}  # fmt: skip
+_NAMES = {kind: name for name, kind in EVENTS.items()}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A record, and when it was written, in seconds since the epoch."""
+
+    time: float
+    record: Record
+
+
+_codecs: dict[type, "TypeAdapter[Any]"] = {}
+
+
+def codec(kind: type[T]) -> "TypeAdapter[T]":
+    """Validates a dataclass. Building one takes milliseconds, so each is built on first use."""
+    if kind not in _codecs:
+        from pydantic import TypeAdapter
+
+        _codecs[kind] = TypeAdapter(kind)
+    return _codecs[kind]
+
+
+def timestamp(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def to_fields(entry: Entry) -> dict[str, Any]:
+    fields = {("class" if name == "kind" else name): value for name, value in vars(entry.record).items()}
+    return {"v": FORMAT_VERSION, "ts": timestamp(entry.time), "event": _NAMES[type(entry.record)], **fields}
+
+
+def encode(entry: Entry) -> bytes:
+    return json.dumps(to_fields(entry), default=vars, separators=(",", ":")).encode() + b"\n"
+
+
+def decode(line: bytes) -> Entry | None:
+    """None for a damaged line, or an event that this version does not know."""
+    try:
+        fields = json.loads(line)
+        record = codec(EVENTS[fields["event"]]).validate_python({**fields, "kind": fields.get("class")})
+        return Entry(datetime.fromisoformat(fields["ts"]).timestamp(), record)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None

@@ -1,0 +1,261 @@
+"""Where a run stands: a fold over its log. This module remembers, and `policy` decides."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import TypeVar
+
+from loopmode.core import records
+from loopmode.core.events import Usage
+from loopmode.core.records import Alarm, Check, Entry, Failed, Iteration, Phase, Reason, Spend, TurnEnd, TurnStart
+
+RUNNING: tuple[Phase, ...] = ("preparing", "working", "checking", "waiting")
+RECENT = 8  # Iterations that the stuck signals and the recap look back over.
+PENALTY_TURNS = 3
+N = TypeVar("N", int, float)
+
+
+@dataclass(frozen=True)
+class Past:
+    """What is remembered of a recent iteration."""
+
+    iteration: int
+    outcome: records.Outcome
+    review: bool = False
+    summary: str = ""
+    reply: str = ""
+    results_digest: str | None = None
+    tool_calls: int | None = None
+    files: tuple[str, ...] = ()
+    files_changed: int = 0
+    score: float | None = None
+    reverted: bool = False
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    """What the last iteration left for the next prompt to say."""
+
+    alarms: tuple[Alarm, ...] = ()
+    blocked: str | None = None
+    next_step: str | None = None  # A rescue turn's NEXT line.
+    put_back: tuple[str, ...] = ()
+    reverted: str | None = None  # Why.
+    commit_refused: str | None = None
+    failed_review: str | None = None  # The reviewer's reply.
+
+
+@dataclass(frozen=True)
+class State:
+    goal: records.Goal | None = None
+    start: records.Start | None = None  # The latest.
+    phase: Phase = "new"
+    stop_reason: str | None = None
+    iteration: int = 0
+    done: bool = False
+    worked: bool = False  # Some turn has, so the setup is sound.
+
+    turn: TurnStart | None = None  # Open until it is counted, failed or dropped.
+    turn_end: TurnEnd | None = None
+    due: tuple[Reason, ...] = ()
+    leftovers: Leftovers = field(default_factory=Leftovers)
+    recent: tuple[Past, ...] = ()
+    conversation: str | None = None
+    conversation_agent: str | None = None
+
+    baseline: records.Baseline | None = None
+    check: Check = field(default_factory=Check)  # Of the files as they stand.
+    score: float | None = None  # The last one read, so it is stale while the check gives none.
+    best_score: float | None = None
+    best_iteration: int | None = None
+    has_passed: bool = False
+    tree: str = ""
+    fingerprint: str = ""
+    check_writes: tuple[str, ...] = ()
+    edited_tests: tuple[str, ...] = ()
+
+    stuck_streak: int = 0
+    since_progress: int = 0
+    since_best: int = 0
+    check_errors: int = 0
+    error_streak: int = 0
+    overflow_streak: int = 0
+    limit_streak: int = 0
+    truncated_streak: int = 0
+    penalty_turns: int = 0
+    checkpoint_iteration: int = 0
+
+    failure: Failed | None = None  # The latest, until a turn succeeds.
+    wake_at: float | None = None  # No turn starts before this.
+    wait_until: float | None = None  # When the wait should be over: later than `wake_at` while a limit is probed.
+    fallback_until: float | None = None
+
+    spend: Spend = field(default_factory=Spend)
+    seconds: float = 0  # Running time, up to `time`.
+    time: float = 0  # Of the last record.
+
+
+def _sum(a: N | None, b: N | None) -> N | None:
+    return b if a is None else a + (b or 0)
+
+
+def add_spend(a: Spend, b: Spend | Usage) -> Spend:
+    return Spend(
+        input_tokens=_sum(a.input_tokens, b.input_tokens),
+        output_tokens=_sum(a.output_tokens, b.output_tokens),
+        cost_usd=_sum(a.cost_usd, b.cost_usd),
+    )
+
+
+def tokens(spend: Spend) -> int | None:
+    return _sum(spend.input_tokens, spend.output_tokens)
+
+
+def _check_of(record: Check) -> Check:
+    return Check(**{part.name: getattr(record, part.name) for part in fields(Check)})
+
+
+def fold(state: State, entry: Entry) -> State:
+    record, now = entry.record, entry.time
+    running = state.phase in RUNNING and not isinstance(record, records.Start)
+    state = replace(state, time=now, seconds=state.seconds + (max(0, now - state.time) if running else 0))
+    match record:
+        case records.Goal():
+            return State(goal=record, time=now)
+        case records.Start():
+            return _started(state, record)
+        case records.Baseline():
+            state = replace(state, baseline=record, check_writes=record.check_writes, due=("first",))
+            return _measured(state, record, record.tree, new_scale=True)
+        case records.Recheck():
+            return _measured(state, record, record.tree, new_scale=record.new_scale)
+        case TurnStart():
+            phase: Phase = "preparing" if record.role == "prepare" else "working"
+            return replace(state, phase=phase, turn=record, turn_end=None, wake_at=None, wait_until=None)
+        case TurnEnd():
+            return _turn_ended(state, record)
+        case Iteration():
+            return _wait(_counted(state, record), now, record.wait_seconds)
+        case Failed():
+            return _failed(state, record, now)
+        case records.Dropped():
+            return replace(state, turn=None, turn_end=None)
+        case records.Checkpoint():
+            covered = record.iteration if record.stage == "saved" else state.checkpoint_iteration
+            return replace(state, spend=add_spend(state.spend, record), checkpoint_iteration=covered)
+        case records.Compaction():
+            return replace(state, conversation=None)
+        case records.Retry():
+            return replace(state, wake_at=None, wait_until=None, fallback_until=None)
+        case records.Stop():
+            return replace(state, phase=record.phase, stop_reason=record.reason)
+    return state
+
+
+def _started(state: State, start: records.Start) -> State:
+    if state.phase not in (*RUNNING, "interrupted"):
+        # A person is resuming, and has probably fixed something. An unattended restart keeps its backoff.
+        state = replace(state, error_streak=0, overflow_streak=0, limit_streak=0, check_errors=0)
+        state = replace(state, wake_at=None, wait_until=None, fallback_until=None)
+    phase: Phase = "preparing" if start.preparing else "waiting" if state.wake_at else "checking"
+    return replace(state, start=start, phase=phase, stop_reason=None, seconds=state.seconds + start.unlogged_seconds)
+
+
+def _measured(state: State, check: Check, tree: str, *, new_scale: bool) -> State:
+    if new_scale:
+        best_iteration = None if check.score is None else state.iteration
+        state = replace(state, score=None, best_score=check.score, best_iteration=best_iteration, has_passed=False)
+    return replace(
+        state,
+        check=_check_of(check),
+        tree=tree,
+        score=state.score if check.score is None else check.score,
+        has_passed=state.has_passed or check.check == "pass",
+    )
+
+
+def _turn_ended(state: State, end: TurnEnd) -> State:
+    turn = state.turn
+    state = replace(state, turn_end=end, spend=add_spend(state.spend, end))
+    if turn is None or turn.role == "prepare":
+        return replace(state, turn=None, turn_end=None)
+    if turn.role == "run":
+        state = replace(state, conversation=end.conversation or state.conversation, conversation_agent=turn.agent)
+    if end.cut == "runaway":
+        state = replace(state, conversation=None)
+    if turn.role == "rescue":  # However it ended, the normal model goes next.
+        state = replace(state, due=tuple("reset" if reason == "rescue" else reason for reason in state.due))
+    if end.failure is None and end.cut not in ("steer", "stop", "crash"):
+        limit_streak = state.limit_streak if turn.fallback else 0
+        state = replace(state, worked=True, failure=None, error_streak=0, overflow_streak=0, limit_streak=limit_streak)
+    return replace(state, phase="checking")
+
+
+def _counted(state: State, it: Iteration) -> State:
+    end = state.turn_end or TurnEnd(iteration=it.iteration)
+    role = state.turn.role if state.turn else "run"
+    progress = it.outcome == "progress"
+    past = Past(
+        it.iteration, it.outcome, role == "verify", it.summary, end.reply, end.results_digest,
+        it.tool_calls, it.files, it.files_changed, it.score, it.reverted,
+    )  # fmt: skip
+    leftovers = Leftovers(
+        alarms=it.alarms,
+        blocked=it.blocked,
+        next_step=end.markers.get("NEXT") if role == "rescue" else None,
+        put_back=end.put_back,
+        reverted=(it.regression or it.check_detail) if it.reverted else None,
+        commit_refused=it.commit_refused,
+        failed_review=end.reply if role == "verify" and not it.done else None,
+    )
+    if not it.reverted:
+        state = replace(_measured(state, it, it.tree, new_scale=False), fingerprint=it.fingerprint)
+    if it.new_best:
+        state = replace(state, best_score=it.score, best_iteration=it.iteration)
+    return replace(
+        state,
+        iteration=it.iteration,
+        done=it.done,
+        worked=True,
+        # A turn that failed after changing files stays open until its `error` is logged too.
+        turn=state.turn if end.failure else None,
+        turn_end=end if end.failure else None,
+        due=it.next,
+        leftovers=leftovers,
+        recent=(*state.recent, past)[-RECENT:],
+        tree=it.tree,
+        check_writes=it.check_writes,
+        edited_tests=it.edited_tests,
+        stuck_streak=it.stuck_streak,
+        since_progress=0 if progress else state.since_progress + 1,
+        since_best=0 if it.new_best else state.since_best + 1,
+        check_errors=state.check_errors + 1 if it.check == "error" else 0,
+        overflow_streak=0,
+        truncated_streak=state.truncated_streak + 1 if end.truncated else 0,
+        penalty_turns=PENALTY_TURNS if it.stuck_streak > state.stuck_streak else max(0, state.penalty_turns - 1),
+    )
+
+
+def _failed(state: State, failed: Failed, now: float) -> State:
+    on_fallback = state.turn is not None and state.turn.fallback
+    state = replace(
+        state,
+        turn=None,
+        turn_end=None,
+        failure=failed,
+        error_streak=state.error_streak + (failed.kind in ("transient", "fatal")),
+        overflow_streak=state.overflow_streak + (failed.kind == "overflow"),
+        limit_streak=state.limit_streak + (failed.kind == "limit" and not on_fallback),
+        # A conversation that holds the failed prompt would collect a copy of it at each retry, or is itself the fault.
+        conversation=None if failed.kind == "overflow" or state.error_streak else state.conversation,
+        fallback_until=state.fallback_until if failed.fallback_for is None else now + failed.fallback_for,
+    )
+    state = _wait(state, now, failed.wait_seconds)
+    if state.wake_at and failed.reset_at and failed.reset_at > state.wake_at:
+        return replace(state, wait_until=failed.reset_at)
+    return state
+
+
+def _wait(state: State, now: float, seconds: float) -> State:
+    if not seconds:
+        return state
+    wake_at = max(now + seconds, state.wake_at or 0)
+    return replace(state, phase="waiting", wake_at=wake_at, wait_until=wake_at)

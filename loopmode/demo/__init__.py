@@ -1,0 +1,1 @@
+"""A scripted agent and its small project."""

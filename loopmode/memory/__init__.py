@@ -1,0 +1,1 @@
+"""What a run remembers: history, checkpoints, notes, specs and feedback."""

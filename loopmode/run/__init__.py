@@ -1,0 +1,1 @@
+"""The steps that the runner takes, and what they need."""

@@ -1,0 +1,1 @@
+"""Pure detectors of an agent that is going nowhere."""

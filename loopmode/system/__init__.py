@@ -1,0 +1,1 @@
+"""One part of the operating system in each module."""

@@ -1,0 +1,113 @@
+"""How other processes reach the runner: they edit a file, then ring a bell.
+
+Files survive a crash, work while the run is stopped, and work inside a sandbox that blocks sockets and signals.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from loopmode.core.queue import Queue
+from loopmode.core.records import Spend
+from loopmode.system.documents import Document
+from loopmode.system.layout import Layout
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: Literal["stop", "finish", "retry", "reload", "compact", "timeout"]
+    argument: str = ""
+
+
+@dataclass
+class _Spool:
+    requests: list[Request] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the agent is doing now. The runner rewrites it a few times a second at most, for the live view."""
+
+    iteration: int = 0
+    started_at: float = 0  # The turn, in seconds since the epoch.
+    words: str = ""  # The end of what it is saying.
+    thinking: bool = False
+    tool: str | None = None  # The running tool and its arguments, on one line.
+    tool_started_at: float | None = None
+    tool_calls: int | None = None
+    spend: Spend = field(default_factory=Spend)  # In this turn, so not in the log yet.
+    finishing: bool = False
+    time: float = 0
+
+
+def queue(layout: Layout) -> Document[Queue]:
+    return Document(layout.run / "queue.json", Queue)
+
+
+def activity(layout: Layout) -> Document[Activity]:
+    return Document(layout.run / "activity.json", Activity)
+
+
+def _spool(layout: Layout) -> Document[_Spool]:
+    return Document(layout.run / "requests.json", _Spool)
+
+
+@contextmanager
+def editing_queue(layout: Layout) -> Iterator[Queue]:
+    """Change the queue from outside the runner."""
+    with queue(layout).edit() as rows:
+        yield rows
+    _ring(layout)
+
+
+def post(layout: Layout, request: Request) -> None:
+    with _spool(layout).edit() as spool:
+        spool.requests.append(request)
+    _ring(layout)
+
+
+def _ring(layout: Layout) -> None:
+    with suppress(OSError):  # Nobody is listening, or the bell is already ringing.
+        descriptor = os.open(layout.run / "bell", os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(descriptor, b".")
+        finally:
+            os.close(descriptor)
+
+
+def take(layout: Layout) -> list[Request]:
+    if not _spool(layout).path.exists():
+        return []
+    with _spool(layout).edit() as spool:
+        requests, spool.requests = spool.requests, []
+    return requests
+
+
+class Bell:
+    """The runner's end: a descriptor that becomes readable when someone rings."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._path = layout.run / "bell"
+        self.descriptor = self._open()
+
+    def rang(self) -> bool:
+        try:
+            return bool(os.read(self.descriptor, 65536))
+        except BlockingIOError:
+            return False
+
+    def put_back(self) -> None:
+        """Replace a deleted bell, under the same descriptor."""
+        new = self._open()
+        os.dup2(new, self.descriptor, inheritable=False)
+        os.close(new)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+    def _open(self) -> int:
+        self._path.unlink(missing_ok=True)
+        os.mkfifo(self._path)
+        return os.open(self._path, os.O_RDWR | os.O_NONBLOCK)

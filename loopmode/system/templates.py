@@ -1,0 +1,31 @@
+"""Finds and renders the wording in `prompts/`. A file in `.loop/prompts/` replaces the bundled one of that name."""
+
+from pathlib import Path
+
+import jinja2
+
+from loopmode.core import text
+from loopmode.core.errors import UsageError
+from loopmode.system.layout import Layout
+
+PACKAGE = Path(__file__).parent.parent
+SKILLS = (PACKAGE / "skills").resolve()
+
+
+class Templates:
+    def __init__(self, layout: Layout) -> None:
+        self._overrides = layout.root / "prompts"
+        self._environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader([layout.prompts, PACKAGE / "prompts"], encoding="utf-8-sig"),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._environment.filters.update(number=text.number, some=text.some, one_line=text.one_line, tail=text.tail)
+
+    def render(self, name: str, /, **values: object) -> str:
+        try:
+            return self._environment.get_template(name).render(values).strip()
+        except (jinja2.TemplateError, UnicodeError) as error:
+            raise UsageError(f"the prompt {name} cannot be used: {error}. Fix it in {self._overrides}.") from error

@@ -1,0 +1,1 @@
+"""What people see. Text from an agent or a user is always shown as text."""
