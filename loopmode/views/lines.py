@@ -1,0 +1,140 @@
+"""The log in words: what a run prints under nohup, what `loop log` prints, and the live view's recent events."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loopmode.core import records
+from loopmode.core.durations import show_duration
+from loopmode.core.text import count, one_line, some
+from loopmode.views import words
+from loopmode.views.words import Tone, joined
+
+LABEL_WIDTH = 10
+LINE_LIMIT = 600
+_FAILURES = {"transient": "error", "limit": "limit", "overflow": "overflow", "fatal": "fatal"}
+_CUTS = {
+    "runaway": "its text kept repeating",
+    "guardian": "it kept going round in circles",
+    "timeout": "it timed out",
+    "steer": "the operator interrupted it",
+    "stop": "the run is stopping",
+    "crash": "the runner died",
+}
+
+
+class Line(NamedTuple):
+    """A line without a label continues the one above."""
+
+    label: str
+    text: str
+    tone: Tone = "quiet"
+
+
+def describe(entry: records.Entry) -> str | None:
+    """Every line has the time, so that any of them can be found with grep."""
+    when = words.local(entry.time)
+    return "\n".join(f"{when}  {line.label:<{LABEL_WIDTH}}  {line.text}" for line in tell(entry)) or None
+
+
+def tell(entry: records.Entry) -> list[Line]:
+    """The lines for one record, safe to print."""
+    lines = _lines(entry.record, entry.time)
+    return [Line(one_line(label, 20), one_line(text, LINE_LIMIT), tone) for label, text, tone in lines if text]
+
+
+def _lines(record: records.Record, now: float) -> Iterator[Line]:
+    match record:
+        case records.Goal():
+            yield Line("goal", record.goal, "plain")
+        case records.Start():
+            label = "prepare" if record.preparing else "resume" if record.resumed else "start"
+            yield Line(label, f"runner has pid {record.pid}", "plain")
+            yield from (Line(name, text) for name, text in record.about.items())
+        case records.Baseline():
+            yield Line("baseline", joined(words.scored(record), words.verdict(record)), "plain")
+        case records.Recheck():
+            scale = "the check changed, so scores start afresh" if record.new_scale else None
+            yield Line("recheck", joined(words.scored(record), words.verdict(record), scale), "plain")
+        case records.TurnStart():
+            which = "prepare" if record.role == "prepare" else f"#{record.iteration}"
+            fallback = "as the fallback" if record.fallback else None
+            who = words.worker(record.agent, record.model)
+            yield Line("turn", joined(f"{which} {', '.join(record.reasons)}", who, fallback))
+        case records.TurnEnd():
+            yield from _turn_end(record)
+        case records.Iteration():
+            yield from _iteration(record, now)
+        case records.Failed():
+            yield from _failed(record, now)
+        case records.Steering():
+            yield Line(record.lane.replace("_", "-"), record.text, "plain")
+        case records.Checkpoint(stage="saved"):
+            yield Line("checkpoint", joined(f"covers up to #{record.iteration}", record.message))
+        case records.Checkpoint(stage="end"):
+            yield Line("checkpoint", record.message)
+        case records.Compaction():
+            yield Line("compaction", f"the next turn starts a new conversation: {record.why}")
+        case records.Retry():
+            yield Line("retry", "the operator cut the wait short", "plain")
+        case records.Notice():
+            yield Line("alert" if record.alert else "notice", record.message, "bad" if record.alert else "warn")
+        case records.Stop():
+            yield from _stop(record)
+
+
+def _turn_end(end: records.TurnEnd) -> Iterator[Line]:
+    if end.cut:
+        yield Line("cut short", f"#{end.iteration} {_CUTS[end.cut]}", "warn")
+    if end.put_back:
+        yield Line("protected", f"put back {some(end.put_back)}; `loop reload` makes your own edit count", "warn")
+
+
+def _iteration(it: records.Iteration, now: float) -> Iterator[Line]:
+    facts = joined(
+        words.scored(it) + (" (new best)" if it.new_best else ""),
+        words.verdict(it),
+        count(it.files_changed, "file") if it.files_changed else None,
+        show_duration(it.seconds),
+        words.spent(it),
+        f"commit {it.commit[:7]}" if it.commit else None,
+    )
+    yield Line(it.outcome.replace("_", " "), f"#{it.iteration} {facts}", words.OUTCOME_TONES[it.outcome])
+    yield Line("", it.summary)
+    if it.regression:
+        yield Line("worse", it.regression, "bad")
+    if it.reverted:
+        more = f" and {it.files_changed - len(it.files):,} more" if it.files_changed > len(it.files) else ""
+        files = ", ".join(one_line(name, 50) for name in it.files)
+        yield Line("reverted", f"`loop restore {it.iteration}` undoes this revert of {files}{more}", "warn")
+    for alarm in it.alarms:
+        yield Line("alarm", f"{alarm.kind.replace('_', ' ')}: {alarm.evidence}", "warn")
+    if it.blocked is not None:
+        yield Line("blocked", it.blocked or "no reason given", "warn")
+    if it.commit_refused:
+        yield Line("commit", f"refused, and the work is kept: {it.commit_refused}", "warn")
+    if it.wait_seconds:
+        streak = f"stuck streak {it.stuck_streak}" if it.stuck_streak else None
+        yield Line("waiting", joined(_wait(it.wait_seconds, now), streak))
+
+
+def _failed(failed: records.Failed, now: float) -> Iterator[Line]:
+    yield Line(_FAILURES[failed.kind], failed.message or "the turn failed", "bad" if failed.kind == "fatal" else "warn")
+    yield Line("fix", failed.fix, "bad")
+    if failed.fallback_for:
+        yield Line("fallback", f"takes over for {_wait(failed.fallback_for, now)}", "warn")
+    if failed.wait_seconds:
+        resets = f"the limit resets at {words.clock(failed.reset_at, now)}" if failed.reset_at else None
+        retry = "`loop resume` retries now" if failed.wait_seconds >= 60 else None
+        yield Line("waiting", joined(_wait(failed.wait_seconds, now), resets, retry))
+
+
+def _wait(seconds: float, now: float) -> str:
+    return f"{show_duration(seconds)}, until {words.clock(now + seconds, now)}"
+
+
+def _stop(stop: records.Stop) -> Iterator[Line]:
+    label = "ready" if stop.phase == "new" and not stop.exit_code else "stopped" if stop.phase == "new" else stop.phase
+    yield Line(label, stop.reason, "bad" if stop.exit_code in (1, 2) else words.PHASE_TONES[stop.phase])
+    if stop.edited_tests:
+        yield Line("review", f"tests or the goal file were edited: {some(stop.edited_tests)}", "warn")
+    yield Line("next", words.next_step(stop.phase))

@@ -1,0 +1,167 @@
+"""Where a run stands right now: `loop status`, and the facts at the top of the live view."""
+
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from loopmode.core.durations import show_duration
+from loopmode.core.queue import Queue
+from loopmode.core.records import Spend, timestamp
+from loopmode.core.state import RUNNING, State, add_spend
+from loopmode.core.text import count, number, one_line
+from loopmode.system import inbox, journal
+from loopmode.system.inbox import Activity
+from loopmode.system.layout import Layout
+from loopmode.views import words
+from loopmode.views.words import joined
+
+_WAITS = {
+    "transient": "the agent failed",
+    "limit": "usage limit",
+    "overflow": "the context was full",
+    "fatal": "the agent needs a person",
+}
+
+
+@dataclass(frozen=True)
+class Status:
+    state: State
+    activity: Activity
+    queue: Queue
+    now: float
+
+    @classmethod
+    def read(cls, layout: Layout) -> "Status":
+        state = journal.read_state(layout)
+        # Building a validator costs more than everything else here, so an idle file is not opened.
+        activity = inbox.activity(layout).read() if state.phase in RUNNING else Activity()
+        queue = inbox.queue(layout)
+        return cls(state, activity, queue.read() if queue.path.exists() else Queue(), time.time())
+
+    @property
+    def running(self) -> bool:
+        return self.state.phase in RUNNING
+
+    @property
+    def turn(self) -> Activity | None:
+        """The turn under way. What the runner last wrote may be about one that has ended."""
+        turn = self.state.turn
+        under_way = self.running and turn and not self.state.turn_end and turn.iteration == self.activity.iteration
+        return self.activity if under_way else None
+
+    @property
+    def spend(self) -> Spend:
+        return add_spend(self.state.spend, self.turn.spend) if self.turn else self.state.spend
+
+    @property
+    def seconds(self) -> float:
+        return self.state.seconds + (max(0, self.now - self.state.time) if self.running else 0)
+
+    @property
+    def wait_until(self) -> float | None:
+        return self.state.wait_until if self.state.phase == "waiting" else None
+
+    def scores(self) -> str:
+        state = self.state
+        if state.score is None or state.best_score is None:
+            return ""
+        stale = " (stale)" if state.check.score is None else ""
+        first = state.baseline.score if state.baseline else None
+        return joined(
+            number(state.score) + stale,
+            f"best {number(state.best_score)} at #{state.best_iteration}",
+            None if first is None else f"baseline {number(first)}",
+        )
+
+    def why_waiting(self) -> str:
+        state = self.state
+        if state.failure and state.failure.iteration >= state.iteration:
+            tries = f" ({state.error_streak} times in a row)" if state.error_streak > 1 else ""
+            return f"{_WAITS[state.failure.kind]}{tries}: {one_line(state.failure.message)}"
+        return f"no progress, stuck streak {state.stuck_streak}" if state.stuck_streak else "delay between iterations"
+
+    def countdown(self) -> str:
+        until, wake = self.wait_until or self.now, self.state.wake_at or self.now
+        probe = f"next try at {words.clock(wake, self.now)}" if wake < until else None
+        return joined(
+            f"{show_duration(round(max(0, until - self.now)))} left, until {words.clock(until, self.now)}", probe
+        )
+
+    def queued(self) -> str:
+        pending, standing = len(self.queue.pending()), len(self.queue.standing())
+        return joined(
+            f"{pending:,} pending" if pending else None,
+            "paused until `loop queue resume`" if self.queue.paused else None,
+            count(standing, "standing instruction") if standing else None,
+        )
+
+
+def to_fields(status: Status) -> dict[str, Any]:
+    state, start = status.state, status.state.start
+    return {
+        "phase": state.phase,
+        "goal": state.goal.goal if state.goal else None,
+        "iteration": state.iteration,
+        "score": state.score,
+        "best_score": state.best_score,
+        "best_iteration": state.best_iteration,
+        "stuck_streak": state.stuck_streak,
+        "wait_until": timestamp(status.wait_until) if status.wait_until else None,
+        "stop_reason": state.stop_reason,
+        "pid": start.pid if start and status.running else None,
+        **vars(status.spend),
+        "run": state.goal.run if state.goal else None,
+        "agent": start.agent if start else None,
+        "model": start.model if start else None,
+        "check": state.check.check,
+        "seconds": round(status.seconds, 3),
+        "tool": status.turn.tool if status.turn else None,
+        "error": {"class": state.failure.kind, "message": state.failure.message} if state.failure else None,
+        "queued": len(status.queue.pending()),
+    }
+
+
+def rows(status: Status) -> list[tuple[str, str]]:
+    state, start = status.state, status.state.start
+    if state.goal is None:
+        return [("phase", "new"), ("next", 'There is no run here. `loop start "your goal"` begins one.')]
+    waiting = state.phase == "waiting"
+    who = state.turn or start
+    stuck = f"stuck streak {state.stuck_streak}" if state.stuck_streak else None
+    labelled = {
+        "goal": state.goal.goal,
+        "phase": joined(state.phase, f"pid {start.pid}" if start and status.running else state.stop_reason),
+        "now": _doing(status),
+        "waiting": status.countdown() if waiting else "",
+        "because": status.why_waiting() if waiting else "",
+        "fix": state.failure.fix if state.failure else "",
+        "iterations": joined(f"{state.iteration:,}", stuck),
+        "last": joined(state.recent[-1].outcome.replace("_", " "), state.recent[-1].summary) if state.recent else "",
+        "check": words.verdict(state.check).removeprefix("check "),
+        "score": status.scores(),
+        "agent": words.worker(who.agent, who.model) if who else "",
+        "spent": joined(show_duration(status.seconds), words.spent(status.spend)) if start else "",
+        "queue": status.queued(),
+        "next": _next_step(status),
+    }
+    return [(label, one_line(text, 300)) for label, text in labelled.items() if text]
+
+
+def _doing(status: Status) -> str:
+    if not (turn := status.turn):
+        return ""
+    took = show_duration(round(max(0, status.now - turn.started_at)))
+    return joined(f"#{turn.iteration} for {took}", turn.tool or ("thinking" if turn.thinking else None))
+
+
+def _next_step(status: Status) -> str:
+    if status.state.phase == "waiting":
+        return "`loop resume` retries now, and `loop stop` stops."
+    if status.running:
+        return '`loop watch` shows it live, `loop steer "..."` guides it, and `loop finish` ends it.'
+    return words.next_step(status.state.phase)
+
+
+def print_status(status: Status) -> None:
+    sys.stdout.writelines(f"{label:<11} {text}\n" for label, text in rows(status))
