@@ -1,1 +1,11 @@
 """Pure adapters, a file for each agent. Nothing outside this package knows an agent's name."""
+
+from loopmode.agents.base import Adapter
+from loopmode.agents.custom import EventsAdapter
+from loopmode.agents.text import TextAdapter
+
+# In the order of preference: the first one on PATH is the default.
+_PRESETS: tuple[type[Adapter], ...] = ()
+
+PRESETS = {adapter.name: adapter for adapter in _PRESETS}
+PROTOCOLS = {adapter.name: adapter for adapter in (TextAdapter, EventsAdapter, *_PRESETS)}

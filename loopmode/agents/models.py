@@ -1,0 +1,22 @@
+"""Turns what the user typed into one of the models that an agent offers."""
+
+from collections.abc import Sequence
+
+from loopmode.core.events import Error
+from loopmode.core.text import some
+
+
+def resolve(wanted: str, available: Sequence[str]) -> str | Error:
+    """The exact `provider/id`, else the exact id, else a unique part of a name in any case."""
+    if wanted in available:
+        return wanted
+    names, part = list(dict.fromkeys(available)), wanted.casefold()
+    exact = [name for name in names if part in (name.casefold(), name.casefold().partition("/")[2])]
+    match exact or [name for name in names if part in name.casefold()]:
+        case [only]:
+            return only
+        case []:
+            offer = f"The agent offers {some(names, 20)}." if names else "The agent offers none: log in to it first."
+            return Error(f'No model matches "{wanted}". {offer}', "fatal")
+        case several:
+            return Error(f'The model "{wanted}" is ambiguous. Name one of {some(several, 20)}.', "fatal")
