@@ -8,4 +8,4 @@ from loopmode.agents.text import TextAdapter
 _PRESETS: tuple[type[Adapter], ...] = ()
 
 PRESETS = {adapter.name: adapter for adapter in _PRESETS}
-PROTOCOLS = {adapter.name: adapter for adapter in (TextAdapter, EventsAdapter, *_PRESETS)}
+PROTOCOLS: dict[str, type[Adapter]] = {"text": TextAdapter, "events": EventsAdapter, **PRESETS}

@@ -1,6 +1,6 @@
 """Events to and from the JSON objects of the `events` protocol, and the one place where their fields are checked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, get_args
 
 from loopmode.core import events
@@ -58,28 +58,26 @@ _VALID: dict[str, Callable[[object], bool]] = {
 
 
 def to_json(event: Event) -> dict[str, Any]:
-    fields = {name: value for name in event.__match_args__ if (value := getattr(event, name)) is not None}
+    names: tuple[str, ...] = event.__match_args__
+    fields = {name: value for name in names if (value := getattr(event, name)) is not None}
     return {"type": _NAMES[type(event)], **fields}
 
 
 def from_json(fields: object) -> Event | None:
     """None for anything but an event. A field of the wrong type counts as missing."""
-    match fields:
-        case {"type": str(name)} if name in _KINDS:
-            return _build(_KINDS[name], fields)
-    return None
+    if not isinstance(fields, dict) or not isinstance(fields.get("type"), str) or fields["type"] not in _KINDS:
+        return None
+    kind = _KINDS[fields["type"]]
+    names: tuple[str, ...] = kind.__match_args__
+    valid = {name: fields[name] for name in names if name in fields and _VALID[name](fields[name])}
+    if "id" in names and _is_count(fields.get("id")):
+        valid["id"] = str(fields["id"])  # People's own scripts number their calls.
+    try:
+        return kind(**_STAND_INS.get(kind, {}) | valid)
+    except TypeError:
+        return None
 
 
 def checked(event: Event) -> Event | None:
     """The same rule, for an event that an adapter filled with whatever its agent sent."""
     return from_json(to_json(event))
-
-
-def _build(kind: type[Event], fields: Mapping[Any, Any]) -> Event | None:
-    valid = {name: fields[name] for name in kind.__match_args__ if name in fields and _VALID[name](fields[name])}
-    if kind in (events.ToolCall, events.ToolResult) and _is_count(fields.get("id")):
-        valid["id"] = str(fields["id"])  # People's own scripts number their calls.
-    try:
-        return kind(**{**_STAND_INS.get(kind, {}), **valid})
-    except TypeError:
-        return None

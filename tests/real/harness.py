@@ -1,0 +1,55 @@
+"""A scratch project in which exactly one real agent is installed, and talks to a scripted model.
+
+A module in `setups/`, named after the preset, gives:
+    MODELS                    four names for --model; the part after the last slash is what the server sees
+    configure(project, url)   writes the agent's configuration under project.home and into project.env
+and, only if the default does not suit it:
+    is_main(request)          whether a request is a step of the work; by default, whether it offers tools
+    creating(name, content, say)   see the method of that name
+"""
+
+import importlib
+from pathlib import Path
+
+from loopmode.agents import PRESETS
+from tests.project import Project
+from tests.real.script import Step
+
+INSTALLED = Path(__file__).parents[2] / ".agents"
+PROGRAM_FOLDERS = (INSTALLED / "node/bin", INSTALLED / "npm/node_modules/.bin", INSTALLED / "aider/bin")
+
+
+def installed(program):
+    for folder in PROGRAM_FOLDERS:
+        if (folder / program).exists():
+            return folder / program
+    raise FileNotFoundError(f"{program} is not in {INSTALLED}; run scripts/install-agents")
+
+
+class AgentProject(Project):
+    def __init__(self, base, name, server):
+        super().__init__(base)
+        self.name, self.server = name, server
+        self.adapter = PRESETS[name]
+        self.setup = importlib.import_module(f"tests.real.setups.{name}")
+        self.models = self.setup.MODELS
+        self.flags = ("--agent", name, "--model", self.models[0])
+        for program in ("node", name):
+            (self.bin / program).symlink_to(installed(program))
+        self.env["DO_NOT_TRACK"] = "1"
+        self.setup.configure(self, server.url)
+        server.is_main = getattr(self.setup, "is_main", server.is_main)
+
+    def start(self, *args, goal="Create hello.txt", code=0):
+        """`loop start` with this agent, to its end."""
+        return self.loop("start", goal, *self.flags, *args, code=code, timeout=240)
+
+    def launch(self, *args, goal="Create hello.txt"):
+        """The same, in the background."""
+        return self.spawn("start", goal, *self.flags, *args)
+
+    def creating(self, name, content="hello\n", say="Created it."):
+        """The steps of a whole turn that creates a file with the agent's own means, and then says `say`."""
+        if hasattr(self.setup, "creating"):
+            return self.setup.creating(name, content, say)
+        return Step(write=(str(self.path / name), content)), Step(say)
