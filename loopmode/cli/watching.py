@@ -1,6 +1,7 @@
 """Commands that show a run as it goes."""
 
 import json
+import signal
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -56,15 +57,18 @@ def watch() -> None:
 
     Leaving it, with q or Ctrl-C, leaves the run alone. Without a terminal it prints plain lines until the run ends.
     """
+    from loopmode.views import terminal
+    from loopmode.views.log import print_until_stopped
+
     layout = find_run(None)
-    if sys.stdin.isatty() and sys.stdout.isatty():
-        from loopmode.views.live import show
-
-        show(layout)
-    else:
-        from loopmode.views.log import print_until_stopped
-
+    if not terminal.available():
         print_until_stopped(layout)
+        return
+    from loopmode.views.live import show
+
+    for number in (signal.SIGTERM, signal.SIGHUP):  # Unwind, so that the terminal is restored.
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    show(layout)
 
 
 def log(

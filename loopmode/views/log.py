@@ -24,7 +24,7 @@ class Tail:
     """
 
     def __init__(self, log: Path, offset: int = 0) -> None:
-        self._log, self._offset = log, offset
+        self._log, self.offset = log, offset
         self._identity = self._beginning()
 
     def replaced(self) -> bool:
@@ -32,12 +32,12 @@ class Tail:
         beginning = self._beginning()
         if not beginning or beginning == self._identity:
             return False
-        self._identity, self._offset = beginning, 0
+        self._identity, self.offset = beginning, 0
         return True
 
     def lines(self) -> Iterator[bytes]:
-        for line in journal.lines(self._log, self._offset):
-            self._offset += len(line)
+        for line in journal.lines(self._log, self.offset):
+            self.offset += len(line)
             yield line
 
     def _beginning(self) -> bytes:
