@@ -31,7 +31,7 @@ class Row(TypedDict, total=False):
     check: str | None
     score: Annotated[float, Field(allow_inf_nan=False)] | None
     new_best: bool
-    new_scale: bool
+    scale: str
     minimize: bool
     stuck_streak: Count
     reverted: bool

@@ -125,6 +125,7 @@ class _Tally:
         self._since: Row | None = None  # Where the present stretch of running time began.
         self._wait: Row | None = None  # The record that announced the present wait.
         self._last: Row | None = None
+        self._scale: str | None = None
 
     def add(self, row: Row) -> None:
         event = row["event"]
@@ -191,9 +192,10 @@ class _Tally:
                 self.end_stretch()
             case "baseline" | "recheck":
                 stats.check_seconds += row.get("check_seconds", 0)
-                if row.get("new_scale"):
+                if self._scale not in (None, row.get("scale")):
                     stats.score.best = stats.score.best_iteration = None
                     stats.score.rescaled_at = self._iterations
+                self._scale = row.get("scale")
                 self._score(row)
             case "error":
                 stats.errors[row.get("kind", "unknown")] += 1

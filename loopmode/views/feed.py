@@ -31,15 +31,19 @@ class Bar(NamedTuple):
 class Recent:
     bars: deque[Bar] = field(default_factory=lambda: deque(maxlen=300))
     events: deque[tuple[float, list[Line]]] = field(default_factory=lambda: deque(maxlen=100))
+    scale: str | None = None
 
     def add(self, entry: Entry) -> None:
-        match record := entry.record:
+        record = entry.record
+        if isinstance(record, Baseline | Recheck):
+            if self.scale not in (None, record.scale):  # Scores of another check do not belong in the same chart.
+                self.bars.clear()
+            self.scale = record.scale
+        match record:
             case Baseline(score=score) if score is not None:
                 self.bars.append(Bar(0, "baseline", score))
             case Iteration():
                 self.bars.append(Bar(record.iteration, record.outcome, record.score))
-            case Recheck(new_scale=True):
-                self.bars.clear()
         if not isinstance(record, TurnStart) and (lines := tell(entry)):  # The open turn has a section of its own.
             self.events.append((entry.time, lines))
 

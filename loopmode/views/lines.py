@@ -10,7 +10,7 @@ from loopmode.views import words
 from loopmode.views.words import Tone, joined
 
 LABEL_WIDTH = 10
-LINE_LIMIT = 600
+LINE_LIMIT = 1500
 _FAILURES = {"transient": "error", "limit": "limit", "overflow": "overflow", "fatal": "fatal"}
 _CUTS = {
     "runaway": "its text kept repeating",
@@ -53,8 +53,7 @@ def _lines(record: records.Record, now: float) -> Iterator[Line]:
         case records.Baseline():
             yield Line("baseline", joined(words.scored(record), words.verdict(record)), "plain")
         case records.Recheck():
-            scale = "the check changed, so scores start afresh" if record.new_scale else None
-            yield Line("recheck", joined(words.scored(record), words.verdict(record), scale), "plain")
+            yield Line("recheck", joined(words.scored(record), words.verdict(record)), "plain")
         case records.TurnStart():
             which = "prepare" if record.role == "prepare" else f"#{record.iteration}"
             fallback = "as the fallback" if record.fallback else None
@@ -137,4 +136,5 @@ def _stop(stop: records.Stop) -> Iterator[Line]:
     yield Line(label, stop.reason, "bad" if stop.exit_code in (1, 2) else words.PHASE_TONES[stop.phase])
     if stop.edited_tests:
         yield Line("review", f"tests or the goal file were edited: {some(stop.edited_tests)}", "warn")
-    yield Line("next", words.next_step(stop.phase))
+    if stop.phase != "new" or not stop.exit_code:
+        yield Line("next", words.next_step(stop.phase, stop.reason))

@@ -67,7 +67,7 @@ class Status:
         if state.score is None or state.best_score is None:
             return ""
         stale = " (stale)" if state.check.score is None else ""
-        first = state.baseline.score if state.baseline else None
+        first = state.first_check.score
         return joined(
             number(state.score) + stale,
             f"best {number(state.best_score)} at #{state.best_iteration}",
@@ -160,7 +160,7 @@ def _next_step(status: Status) -> str:
         return "`loop resume` retries now, and `loop stop` stops."
     if status.running:
         return '`loop watch` shows it live, `loop steer "..."` guides it, and `loop finish` ends it.'
-    return words.next_step(status.state.phase)
+    return words.next_step(status.state.phase, status.state.stop_reason)
 
 
 def print_status(status: Status) -> None:

@@ -70,8 +70,10 @@ def worker(agent: str, model: str | None) -> str:
     return one_line(agent, 40) + (f" ({one_line(model, 60)})" if model else "")
 
 
-def next_step(phase: str) -> str:
+def next_step(phase: str, reason: str | None) -> str:
     """What to type when no runner is live."""
+    if phase == "paused" and reason and reason.startswith("--max-"):
+        return f"`loop resume` with a higher {reason.split()[0]} carries on, and `loop report` shows what happened."
     return {
         "new": "`loop run` starts it.",
         "done": "`loop report` writes it up, and `loop diff N` shows an iteration.",
