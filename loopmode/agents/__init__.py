@@ -1,11 +1,13 @@
 """Pure adapters, a file for each agent. Nothing outside this package knows an agent's name."""
 
+from loopmode.agents.aider import Aider
 from loopmode.agents.base import Adapter
 from loopmode.agents.custom import EventsAdapter
+from loopmode.agents.pi import Pi
 from loopmode.agents.text import TextAdapter
 
 # In the order of preference: the first one on PATH is the default.
-_PRESETS: tuple[type[Adapter], ...] = ()
+_PRESETS: tuple[type[Adapter], ...] = (Pi, Aider)
 
 PRESETS = {adapter.name: adapter for adapter in _PRESETS}
 PROTOCOLS: dict[str, type[Adapter]] = {"text": TextAdapter, "events": EventsAdapter, **PRESETS}
