@@ -1,0 +1,163 @@
+"""Adds commits to the user's repository: `--commit`, and the undoing of an agent's own commits.
+
+Each commit is built in a scratch index. What the user has staged stays staged, and a refusal leaves no trace.
+"""
+
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from loopmode.core.paths import is_cache
+from loopmode.core.text import plain, some, tail
+from loopmode.system.documents import Document
+from loopmode.system.git import LOCATING_VARIABLES, GitError, Repository, join, line, split, user_git
+from loopmode.system.layout import Layout
+
+Run = Callable[[Sequence[str]], tuple[int, str]]
+_UNFINISHED = {
+    "MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert",
+    "rebase-merge": "rebase", "rebase-apply": "rebase",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Committed:
+    """Neither field is set when there was nothing to commit."""
+
+    id: str | None = None
+    refused: str | None = None
+
+
+@dataclass
+class Ledger:
+    """Whose uncommitted changes are whose."""
+
+    users: list[str] = field(default_factory=list)
+    agents: list[str] = field(default_factory=list)
+    under_way: list[str] = field(default_factory=list)  # In a commit that the user's index may not know of yet.
+    parent: str | None = None  # Of that commit.
+
+
+class Commits:
+    def __init__(self, layout: Layout, repository: Repository, notice: Callable[[str], None]) -> None:
+        self._repository, self._folder, self._notice = repository, repository.folder, notice
+        self._scratch = layout.run / "commit-index"
+        self._document = Document(layout.run / "uncommitted.json", Ledger)
+        self._ledger = self._document.read()
+        self._told: set[str] = set()
+        self._is_open = False
+
+    def open(self) -> None:
+        """Before any turn: what is uncommitted when the run begins is the user's."""
+        if self._is_open and self._document.path.exists():
+            return
+        with suppress(GitError):  # A repository that git cannot read refuses the commit, and says why there.
+            if not (self._is_open or self._document.path.exists()):
+                self._ledger.users = sorted(path for path in self._repository.uncommitted() if not is_cache(path))
+            self._update_index()
+        self._save()
+        self._is_open = True
+
+    def note_users(self, paths: Iterable[str]) -> None:
+        if new := set(paths).difference(self._ledger.users):
+            self._ledger.users += sorted(new)
+            self._save()
+
+    def note_agents(self, paths: Iterable[str]) -> None:
+        if new := set(paths).difference(self._ledger.agents):
+            self._ledger.agents += sorted(new)
+            self._save()
+
+    def commit(self, message: str, run: Run, is_storable: Callable[[str], bool]) -> Committed:
+        """Commit all that the agent has left uncommitted, with the user's hooks."""
+        try:
+            paths = self._due(is_storable)
+            if not paths:
+                return Committed()
+            with self._committing(paths) as index:
+                # Deletions go first, since a file may be taking the place of a folder, or the reverse.
+                ordered = sorted(paths, key=lambda path: (self._folder / path).is_file())
+                update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+                user_git(self._folder, *update, input=join(ordered), GIT_INDEX_FILE=index)
+                if not user_git(self._folder, "diff", "--cached", "--raw", GIT_INDEX_FILE=index):
+                    return Committed()
+                parent = self._repository.head()
+                unset = [word for name in LOCATING_VARIABLES for word in ("-u", name)]
+                commit = ["git", "-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "-qm", plain(message)]
+                code, output = run(["env", *unset, f"GIT_INDEX_FILE={index}", *commit])
+                if (head := self._repository.head()) == parent:
+                    return Committed(refused=tail(plain(output).strip(), 2000) or f"git commit gave exit {code}")
+                return Committed(id=head)
+        except GitError as error:
+            return Committed(refused=str(error))
+
+    def undo(self, since: str | None, paths: Collection[str], message: str) -> None:
+        """If commits on top of `since` changed these paths, add one that changes them back."""
+        head, folder = self._repository.head(), self._folder
+        if head is None or head == since:
+            return
+        if since and line(user_git(folder, "merge-base", since, head, ok=(0, 1))) != since:
+            self._notice("The agent moved HEAD off its history, so the revert is in the files but in no commit.")
+            return
+        base = since or line(user_git(folder, "hash-object", "-t", "tree", "--stdin"))
+        fields = split(user_git(folder, "diff-tree", "-r", "-z", "--no-renames", "--relative", base, head))
+        rows = {path: row[1:].split() for row, path in zip(fields[::2], fields[1::2], strict=True) if path in paths}
+        if not rows:
+            return
+        # The agent's commit shows an identity that works here.
+        name, email, _ = line(user_git(folder, "log", "-1", "--no-show-signature", "--format=%cn%n%ce%n")).split("\n")
+        identity = ("-c", f"user.name={name}", "-c", f"user.email={email}")
+        with self._committing(list(rows)) as index:
+            entries = join(f"{row[0]} {row[2]}\t{self._repository.prefix}{path}" for path, row in rows.items())
+            user_git(folder, "update-index", "--replace", "-z", "--index-info", input=entries, GIT_INDEX_FILE=index)
+            tree = line(user_git(folder, "write-tree", GIT_INDEX_FILE=index))
+            commit = line(user_git(folder, *identity, "commit-tree", "-p", head, "-m", message, tree))
+            user_git(folder, *identity, "update-ref", "-m", message, "HEAD", commit, head)
+
+    def _due(self, is_storable: Callable[[str], bool]) -> list[str]:
+        self._update_index()
+        ledger, uncommitted = self._ledger, self._repository.uncommitted()
+        ledger.users = [path for path in ledger.users if path in uncommitted]
+        ledger.agents = [path for path in ledger.agents if path in uncommitted]
+        shared = set(ledger.agents).intersection(ledger.users)
+        if untold := sorted(shared - self._told):
+            self._notice(plain(f"Left out of commits, since you have uncommitted changes there too: {some(untold)}"))
+        self._told = shared
+        return [path for path in ledger.agents if path not in shared and is_storable(path)]
+
+    @contextmanager
+    def _committing(self, paths: list[str]) -> Iterator[str]:
+        """Gives a scratch index that matches HEAD. Afterwards, the user's index learns of the new commit."""
+        for marker, operation in _UNFINISHED.items():
+            if (self._repository.git_dir / marker).exists():
+                raise GitError(f"a {operation} is under way in the repository. Finish or abort it.")
+        self._ledger.under_way = sorted({*self._ledger.under_way, *paths})
+        self._ledger.parent = head = self._repository.head()
+        self._save()
+        try:
+            Path(f"{self._scratch}.lock").unlink(missing_ok=True)
+            self._scratch.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):  # The copy saves git from reading every file again.
+                shutil.copy2(self._repository.git_dir / "index", self._scratch)
+            source = ("--reset", head) if head else ("--empty",)
+            user_git(self._folder, "read-tree", "--no-recurse-submodules", *source, GIT_INDEX_FILE=str(self._scratch))
+            yield str(self._scratch)
+        finally:
+            self._scratch.unlink(missing_ok=True)
+            with suppress(GitError):  # The index is locked just now. The next commit or start tries again.
+                self._update_index()
+
+    def _update_index(self) -> None:
+        ledger = self._ledger
+        if not ledger.under_way:
+            return
+        if self._repository.head() != ledger.parent:
+            reset = ("--literal-pathspecs", "reset", "--pathspec-from-file=-", "--pathspec-file-nul")
+            user_git(self._folder, *reset, input=join(ledger.under_way))
+        ledger.under_way = []
+        self._save()
+
+    def _save(self) -> None:
+        self._document.write(self._ledger, durable=False)

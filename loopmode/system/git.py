@@ -1,0 +1,147 @@
+"""Runs git, and knows the user's repository."""
+
+import errno
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from loopmode.core.errors import UsageError
+from loopmode.core.text import one_line
+
+# A hook or an alias that starts `loop` passes these on, and they would point git at another repository.
+LOCATING_VARIABLES = (
+    "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
+    "GIT_LITERAL_PATHSPECS",
+)  # fmt: skip
+_DISK_FULL = re.compile(r"no space left|out of diskspace|quota exceeded|unable to write new.index", re.IGNORECASE)
+_OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
+
+
+class GitError(OSError):
+    """git failed, for a reason other than a full disk."""
+
+
+def require_git() -> None:
+    if not shutil.which("git"):
+        raise UsageError(
+            "git is not on PATH. Install it: loop keeps its snapshots with git, even outside a repository."
+        )
+
+
+def run_git(
+    args: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    input: bytes = b"",
+    ok: Sequence[int] = (0,),
+    inherit: Sequence[int] = (),
+) -> bytes:
+    # In a session of its own, git does not get the Ctrl-C that asks the runner to stop cleanly.
+    done = subprocess.run(
+        ["git", *args], cwd=cwd, env=env, input=input, capture_output=True, pass_fds=inherit, start_new_session=True
+    )
+    if done.returncode in ok:
+        return done.stdout
+    message = done.stderr.decode(errors="replace")
+    if _DISK_FULL.search(message):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    raise GitError(f"git failed in {cwd}: {one_line(message, 500) or f'exit {done.returncode}'}")
+
+
+def private_environment(store: Path) -> dict[str, str]:
+    """For the snapshot store: none of the user's variables, configuration or attributes."""
+    return {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "LC_ALL": "C",
+        "GIT_DIR": str(store),
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ATTR_NOSYSTEM": "1",
+    }
+
+
+def user_git(folder: Path, *args: str, input: bytes = b"", ok: Sequence[int] = (0,), **variables: str) -> bytes:
+    """With the user's configuration, but without their hooks, and without refreshing their index on the side."""
+    env = {name: value for name, value in os.environ.items() if name not in LOCATING_VARIABLES}
+    env |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", **variables}
+    quiet = ("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+    return run_git([*quiet, *args], cwd=folder, env=env, input=input, ok=ok)
+
+
+def join(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def line(output: bytes) -> str:
+    return os.fsdecode(output).removesuffix("\n")
+
+
+@dataclass(frozen=True)
+class Repository:
+    """The user's repository, as seen from a folder in it."""
+
+    folder: Path
+    top: Path
+    git_dir: Path
+    common_dir: Path  # Differs from `git_dir` in a linked worktree.
+
+    @classmethod
+    def find(cls, folder: Path) -> "Repository | None":
+        try:
+            found = [line(user_git(folder, "rev-parse", f"--{name}")) for name in ("show-toplevel", "git-dir")]
+            found.append(line(user_git(folder, "rev-parse", "--git-common-dir")))
+        except GitError:
+            return None
+        repository = cls(folder.resolve(), *((folder / path).resolve() for path in found))
+        # A folder that is ignored whole, as under a home folder that is kept in git, is no part of the repository.
+        ignored = repository.prefix and user_git(folder, "check-ignore", str(repository.folder), ok=(0, 1))
+        return None if ignored else repository
+
+    @property
+    def prefix(self) -> str:
+        """From the top of the repository to the folder: "" or "some/folder/"."""
+        return "".join(f"{part}/" for part in self.folder.relative_to(self.top).parts)
+
+    def head(self) -> str | None:
+        with suppress(OSError, ValueError):  # Most of the time two small files tell, and no process is needed.
+            value = (self.git_dir / "HEAD").read_text().strip()
+            if value.startswith("ref: "):
+                value = (self.common_dir / value.removeprefix("ref: ")).read_text().strip()
+            if _OBJECT_ID.fullmatch(value):
+                return value
+        return line(user_git(self.folder, "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1, 128))) or None
+
+    def uncommitted(self, *, everywhere: bool = False) -> set[str]:
+        """What differs from HEAD, staged or not, and what is untracked, in the folder or from the top."""
+        folder, prefix = (self.top, "") if everywhere else (self.folder, self.prefix)
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
+        return {entry[3:].removeprefix(prefix) for entry in split(user_git(folder, "status", *options, "."))}
+
+    def hide_loop_folder(self) -> None:
+        """`.loop/.gitignore` does this too, but `git clean -fdx` removes it."""
+        exclude = self.common_dir / "info/exclude"
+        with suppress(PermissionError):
+            exclude.parent.mkdir(exist_ok=True)
+            with exclude.open("a+b") as file:
+                file.seek(0)
+                if b".loop/" not in (rules := file.read()).splitlines():
+                    file.write(b".loop/\n" if rules.endswith(b"\n") else b"\n.loop/\n")
+
+
+def exclude_files(folder: Path, repository: Repository | None) -> list[Path]:
+    """Where the user's ignore rules are, apart from `.gitignore` files, the weakest first. They need not exist."""
+    configured = line(user_git(folder, "config", "--path", "core.excludesFile", ok=(0, 1, 128)))
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
+    if repository is None:
+        return [folder / (configured or default)]
+    return [repository.top / (configured or default), repository.common_dir / "info/exclude"]

@@ -1,0 +1,125 @@
+"""The files that a run works on: all that the runner does to them goes through here."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from loopmode.core.errors import UsageError
+from loopmode.core.paths import NOTES, Change
+from loopmode.core.settings import Settings
+from loopmode.core.text import plain, some
+from loopmode.system import checkout
+from loopmode.system.commits import Commits, Committed, Run
+from loopmode.system.git import GitError, Repository
+from loopmode.system.layout import Layout
+from loopmode.system.protection import Protection
+from loopmode.system.recorder import Recorder
+from loopmode.system.snapshots import Snapshots
+
+
+class Workspace:
+    def __init__(
+        self,
+        layout: Layout,
+        folder: Path,
+        settings: Settings,
+        *,
+        litter: Sequence[str],
+        notice: Callable[[str], None],
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.snapshots = Snapshots(layout)
+        self._layout, self._folder, self._notice = layout, folder.resolve(), notice
+        self._repository = repository = Repository.find(self._folder)
+        if repository:
+            repository.hide_loop_folder()
+        elif settings.commit:
+            raise UsageError(f"--commit needs a git repository, and {folder} is in none. Run `git init` first.")
+        self._recorder = Recorder(layout, self._folder, repository, litter=litter, notice=notice, progress=progress)
+        self._protection = Protection(layout, self._folder, self._recorder, notice)
+        self._commits = Commits(layout, repository, notice) if repository else None
+
+    def snapshot(self) -> str:
+        self._layout.create()
+        tree = self._recorder.snapshot(self.settings.max_files)
+        if self._commits:
+            self._commits.open()
+        return tree
+
+    def changes(self, a: str, b: str) -> list[Change]:
+        return self.snapshots.changes(a, b)
+
+    def head(self) -> str | None:
+        return self._repository.head() if self._repository else None
+
+    def first_seen(self, fingerprint: str, iteration: int) -> int:
+        """The earliest iteration of this run with that fingerprint. A link is the smallest atomic record there is."""
+        link = self._layout.run / "seen" / (fingerprint or "-")
+        if not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(str(iteration))
+        return int(link.readlink().name)
+
+    def adopt_protected(self) -> list[str]:
+        """The protected files as they are now become the ones to put back."""
+        self.snapshot()  # It refuses a folder that is too large to search.
+        self._protection.adopt(self.settings)
+        return self.protected()
+
+    def put_back_protected(self) -> list[str]:
+        self._layout.create()
+        return self._protection.put_back(self.settings)
+
+    def protected(self) -> list[str]:
+        return self._protection.paths()
+
+    def revert(self, before: str, after: str, *, checked: str, head_before: str | None, iteration: int) -> list[str]:
+        """Undo a turn, sparing the notes and whatever has changed since. Safe to repeat."""
+        kept = {*NOTES, *self.protected(), *self._changed(after, checked)}
+        applied = self._go_back(before, [change for change in self.changes(after, before) if change.path not in kept])
+        if applied.spared:
+            self._notice(plain(f"Not reverted, being changed since the turn or older than it: {some(applied.spared)}"))
+        if self._commits:
+            undone = {*applied.done, *(path for path in self.protected() if self.snapshots.has(before))}
+            try:
+                self._commits.undo(head_before, undone & self._changed(before, after), f"Revert iteration {iteration}")
+            except GitError as error:
+                self._notice(f"The revert is in the files but in no commit: {error}")
+        return applied.done
+
+    def restore(self, present: str, target: str) -> checkout.Applied:
+        """Bring back a snapshot. `present` is one that was just taken, and restoring that one undoes this."""
+        return self._go_back(target, self.changes(present, target))
+
+    def commit(self, before: str, after: str, *, checked: str, message: str, run: Run) -> Committed:
+        """Commit a turn's work, and that of earlier turns which is still uncommitted."""
+        if not self._commits:
+            return Committed(refused="the folder is in no git repository")
+        self.note_work(before, after)
+        self.note_user_changes(after, checked)
+        return self._commits.commit(message, run, self._is_storable)
+
+    def note_work(self, before: str, after: str) -> None:
+        """A turn that was kept but not committed. The next commit includes its files."""
+        if self._commits and self.settings.commit:
+            changes = self.changes(before, after)
+            added = [change.path for change in changes if change.old is None]
+            older = self._recorder.unseen_by(before, added) if added else set()
+            self._commits.note_agents(change.path for change in changes if change.path not in older)
+
+    def note_user_changes(self, a: str, b: str) -> None:
+        if self._commits:
+            self._commits.note_users(self._changed(a, b))
+
+    def _changed(self, a: str, b: str) -> set[str]:
+        return {change.path for change in self.changes(a, b)}
+
+    def _go_back(self, target: str, changes: list[Change]) -> checkout.Applied:
+        extra = [change.path for change in changes if change.new is None]
+        older = self._recorder.unseen_by(target, extra) if extra else set()
+        applied = checkout.apply(self._folder, self.snapshots, (c for c in changes if c.path not in older))
+        return checkout.Applied(applied.done, sorted([*applied.spared, *older]))
+
+    def _is_storable(self, path: str) -> bool:
+        entry = checkout.entry_on_disk(self._folder, path)
+        return entry != checkout.UNSTORABLE and not self._recorder.is_withheld(path)

@@ -1,0 +1,103 @@
+"""`--worktree`: a branch and a folder of the run's own.
+
+The folder lies outside the project, so that neither the project's tools nor deleting `.loop/` can reach it.
+"""
+
+import hashlib
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from loopmode.core.errors import UsageError
+from loopmode.core.paths import CACHES, OWN_FILES, is_cache, is_own
+from loopmode.core.scripts import check_scripts
+from loopmode.core.settings import Settings
+from loopmode.system import outputs
+from loopmode.system.checkout import is_beyond_link
+from loopmode.system.git import GitError, Repository, line, split, user_git
+from loopmode.system.layout import Layout
+
+_APPLICATION = "loopmode"
+_READY = "loop-ready"  # In the worktree's git folder, once the uncommitted files are copied.
+
+
+def work_folder(layout: Layout, settings: Settings, run: str) -> Path:
+    """The project or, with `--worktree`, its place in the run's worktree, which is made on first use."""
+    if not settings.worktree:
+        return layout.project
+    repository = Repository.find(layout.project)
+    if repository is None or repository.head() is None:
+        raise UsageError("--worktree needs a git repository with a commit. Make one, or leave the flag out.")
+    name = re.sub(r"[^\w-]+", "-", run, flags=re.ASCII)
+    top = _home(repository) / name
+    try:
+        if not (top / ".git").exists():
+            _add(repository, top, f"loop/{name}")
+        ready = top / line(user_git(top, "rev-parse", "--git-path", _READY))
+        if not ready.exists():
+            _copy_uncommitted(layout, repository, settings, top)
+            ready.touch()
+    except GitError as error:
+        raise UsageError(f"the worktree {top} cannot be used: {error}") from error
+    (top / repository.prefix).mkdir(parents=True, exist_ok=True)
+    return (top / repository.prefix).resolve()
+
+
+def how_to_merge(folder: Path) -> str:
+    """Where the work of a `--worktree` run is, and how to bring it home."""
+    worktree = Repository.find(folder)
+    if worktree is None:
+        return f"The work is in {folder}."
+    branch = line(user_git(folder, "branch", "--show-current")) or worktree.head() or "HEAD"
+    top = shlex.quote(str(worktree.top))
+    steps = [f"git merge {shlex.quote(branch)}", f"git worktree remove {top}"]
+    if worktree.uncommitted(everywhere=True):
+        steps[:0] = [f"git -C {top} status    # commit there what you want to keep"]
+    return f"The work is in {folder}, on the branch {branch}. To merge it:" + "".join(f"\n  {step}" for step in steps)
+
+
+def is_run_worktree(folder: Path) -> bool:
+    return f"/{_APPLICATION}/worktrees/" in str(folder)
+
+
+def _home(repository: Repository) -> Path:
+    from platformdirs import user_data_path
+
+    digest = hashlib.sha256(os.fsencode(repository.folder)).hexdigest()[:8]
+    return user_data_path(_APPLICATION) / "worktrees" / f"{repository.folder.name}-{digest}"
+
+
+def _add(repository: Repository, top: Path, branch: str) -> None:
+    top.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if user_git(repository.top, "branch", "--list", branch):  # The folder was removed, and its commits remain.
+        user_git(repository.top, "worktree", "add", "--force", str(top), branch)
+        (top / line(user_git(top, "rev-parse", "--git-path", _READY))).touch()
+    else:
+        user_git(repository.top, "worktree", "add", "-b", branch, str(top), "HEAD")
+
+
+def _copy_uncommitted(layout: Layout, repository: Repository, settings: Settings, top: Path) -> None:
+    source = repository.top
+    needed = [str(repository.folder / path) for path in (settings.file, *check_scripts(settings.check or ""))]
+    submodules = {row.partition("\t")[2] for row in split(user_git(source, "ls-files", "-zs")) if row[:6] == "160000"}
+    paths = repository.uncommitted(everywhere=True) | submodules
+    paths |= outputs.inside(source, filter(os.path.isfile, needed))  # Even if they are ignored.
+    paths -= outputs.inside(source, [*outputs.redirected_to(), *outputs.reports(layout)])
+    paths = {path for path in paths if not is_own(path) and (not is_cache(path) or os.path.lexists(top / path))}
+    if len(paths) > settings.max_files:
+        raise UsageError(f"{source} holds over {settings.max_files:,} uncommitted files. List some in .gitignore.")
+    for path in paths:
+        if (top / path).is_symlink() or (top / path).is_file():
+            (top / path).unlink()
+    for path in sorted(path for path in paths if not is_beyond_link(source, path)):
+        original, copy = source / path, top / path
+        if original.is_symlink() or original.is_file():
+            shutil.rmtree(copy, ignore_errors=True)  # Where a folder has become a file.
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(original, copy, follow_symlinks=False)
+        elif (original / ".git").exists():
+            leave = shutil.ignore_patterns(".git", *OWN_FILES, *CACHES)
+            shutil.rmtree(copy, ignore_errors=True)
+            shutil.copytree(original, copy, symlinks=True, ignore=leave)
