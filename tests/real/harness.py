@@ -6,13 +6,14 @@ A module in `setups/`, named after the preset, gives:
 and, only if the default does not suit it:
     is_main(request)          whether a request is a step of the work; by default, whether it offers tools
     creating(name, content, say)   see the method of that name
+    ESTIMATES_TOKENS          true if it counts tokens itself and ignores the server's figures
 """
 
 import importlib
 from pathlib import Path
 
 from loopmode.agents import PRESETS
-from tests.project import Project
+from tests.project import Project, wait_for
 from tests.real.script import Step
 
 INSTALLED = Path(__file__).parents[2] / ".agents"
@@ -53,3 +54,22 @@ class AgentProject(Project):
         if hasattr(self.setup, "creating"):
             return self.setup.creating(name, content, say)
         return Step(write=(str(self.path / name), content)), Step(say)
+
+    def served_as(self, index):
+        """The name under which the server sees one of `models`."""
+        return self.models[index].rpartition("/")[2]
+
+    def pausing(self, name):
+        """A step whose shell command runs until `release(name)`."""
+        return Step(shell=f"sh -c 'until [ -e {self.base}/{name}.released ]; do sleep 0.1; done' paused-{name}")
+
+    def wait_for_pause(self, name):
+        """The process of that command, once it runs."""
+
+        def running():
+            return [it for it in self.processes() if (it.info["cmdline"] or [""])[-1] == f"paused-{name}"]
+
+        return wait_for(running, 120)[0]
+
+    def release(self, name):
+        (self.base / f"{name}.released").touch()

@@ -3,6 +3,7 @@ import json
 from tests.real.script import Step
 
 MODELS = tuple(f"openai/{name}" for name in ("worker-1", "planner-1", "rescuer-1", "spare-1"))
+ESTIMATES_TOKENS = True
 
 
 def configure(project, url):
