@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Required
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, OnErrorOmit, TypeAdapter
 from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
 from loopmode.core.records import EVENTS
@@ -24,19 +24,11 @@ class Row(TypedDict, total=False):
     ts: Required[Moment]
     event: Required[str]
     iteration: Count
-    reason: str
     outcome: str
-    agent: str | None
-    model: str | None
-    check: str | None
     score: Annotated[float, Field(allow_inf_nan=False)] | None
     new_best: bool
     scale: str
     minimize: bool
-    stuck_streak: Count
-    reverted: bool
-    files_changed: Count
-    tool_calls: Count | None
     seconds: Amount
     check_seconds: Amount
     wait_seconds: Amount
@@ -44,13 +36,22 @@ class Row(TypedDict, total=False):
     input_tokens: Count | None
     output_tokens: Count | None
     cost_usd: Amount | None
-    alarms: list[object]
-    kind: Annotated[str, Field(alias="class")]
-    summary: str
-    goal: str
-    run: str
-    checkPassed: bool | None
-    stuckStreak: Count | None
+    # The rest only describe, so one of another shape is dropped and the line still counts.
+    reason: OnErrorOmit[str]
+    agent: OnErrorOmit[str | None]
+    model: OnErrorOmit[str | None]
+    check: OnErrorOmit[str | None]
+    stuck_streak: OnErrorOmit[int]
+    reverted: OnErrorOmit[bool]
+    files_changed: OnErrorOmit[int]
+    tool_calls: OnErrorOmit[int | None]
+    alarms: OnErrorOmit[list[object]]
+    kind: Annotated[OnErrorOmit[str], Field(alias="class")]
+    summary: OnErrorOmit[str]
+    goal: OnErrorOmit[str]
+    run: OnErrorOmit[str]
+    checkPassed: OnErrorOmit[bool]
+    stuckStreak: OnErrorOmit[int]
 
 
 def read_rows(lines: Iterable[str]) -> Iterator[Row | None]:
@@ -88,7 +89,7 @@ def _translated(row: Row) -> Row:
         return {"ts": row["ts"], "event": "error"}
     passed = row.get("checkPassed")
     row["check"] = None if passed is None else "pass" if passed else "fail"
-    row["stuck_streak"] = row.get("stuckStreak") or 0
+    row["stuck_streak"] = row.get("stuckStreak", 0)
     if event != "continue" and not row.get("iteration"):
         return {**row, "event": "baseline"}
     outcome = "progress" if event == "continue" else event if event in ("regression", "stuck") else "no_change"

@@ -168,7 +168,7 @@ def _queue(status: Status, width: int) -> list[Row]:
 def _events(recent: Recent, height: int) -> list[Row]:
     rows: list[Row] = []
     for moment, lines in reversed(recent.events):
-        if len(rows) >= height:
+        if len(rows) == height:
             break
         when = words.local(moment, "%H:%M:%S")
         rows[:0] = [
@@ -177,9 +177,9 @@ def _events(recent: Recent, height: int) -> list[Row]:
                 (f"{line.label:<{LABEL_WIDTH}}  ", STYLES[line.tone]),
                 (line.text, "" if line.label else "dim"),
             )
-            for place, line in enumerate(lines)
+            for place, line in enumerate(lines[: height - len(rows)])  # An event that does not fit loses its end.
         ]
-    return _padded(rows[-height:], height)
+    return _padded(rows, height)
 
 
 def _footer(status: Status, controls: Controls, width: int) -> list[Row]:

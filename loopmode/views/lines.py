@@ -94,7 +94,7 @@ def _iteration(it: records.Iteration, now: float) -> Iterator[Line]:
         words.verdict(it),
         count(it.files_changed, "file") if it.files_changed else None,
         show_duration(it.seconds),
-        words.spent(it),
+        words.spent(it) if it.cost_usd is None else words.dollars(it.cost_usd),
         f"commit {it.commit[:7]}" if it.commit else None,
     )
     yield Line(it.outcome.replace("_", " "), f"#{it.iteration} {facts}", words.OUTCOME_TONES[it.outcome])

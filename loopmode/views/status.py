@@ -107,7 +107,7 @@ def to_fields(status: Status) -> dict[str, Any]:
         "best_score": state.best_score,
         "best_iteration": state.best_iteration,
         "stuck_streak": state.stuck_streak,
-        "wait_until": timestamp(status.wait_until) if status.wait_until else None,
+        "wait_until": timestamp(words.on_the_calendar(status.wait_until)) if status.wait_until else None,
         "stop_reason": state.stop_reason,
         "pid": start.pid if start and status.running else None,
         **vars(status.spend),

@@ -15,6 +15,7 @@ PHASE_TONES: dict[str, Tone] = {
     "paused": "warn", "stopped": "quiet", "interrupted": "bad", "done": "good",
 }  # fmt: skip
 STYLES: dict[Tone, str] = {"plain": "cyan", "quiet": "dim", "good": "green", "warn": "yellow", "bad": "red"}
+_YEAR_9000 = 221_845_392_000
 _VERDICTS = {"pass": "check passes", "fail": "check fails", "error": "check could not run"}
 
 
@@ -22,8 +23,13 @@ def joined(*parts: str | None) -> str:
     return " · ".join(part for part in parts if part)
 
 
+def on_the_calendar(moment: float) -> float:
+    """A provider can state a reset, and a user a delay, that lies beyond what dates can hold."""
+    return min(max(moment, 0), _YEAR_9000)
+
+
 def local(moment: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
-    return time.strftime(form, time.localtime(moment))
+    return time.strftime(form, time.localtime(on_the_calendar(moment)))
 
 
 def clock(moment: float, now: float) -> str:
@@ -40,7 +46,7 @@ def compact(amount: int) -> str:
     """950, 12.3k, 4.1M."""
     for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
         if amount >= size:
-            return f"{amount / size:.1f}{suffix}"
+            return f"{amount // size}.{amount % size * 10 // size}{suffix}"
     return str(amount)
 
 
