@@ -3,18 +3,24 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from loopmode.core.events import Event, MessageEnd, Text, Thinking, ToolCall, ToolResult
+from loopmode.core.events import Event
 from loopmode.core.records import Alarm
+from loopmode.stuck.detectors import RUNAWAY_TEXT, RUNAWAY_THINKING, Detectors
+
+MAX_STEERS = 2
+ROUNDS_TO_REACT = 4
 
 
 @dataclass(frozen=True)
 class Steer:
     alarm: Alarm
-    attempt: int
+    attempt: int  # From 1, within the episode.
 
 
 @dataclass(frozen=True)
 class Note:
+    """The first alarm of an agent that cannot be steered. It is only recorded."""
+
     alarm: Alarm
 
 
@@ -25,30 +31,26 @@ class EndTurn:
 
 
 class Guardian:
+    """An episode runs from an alarm until new results come back. Each alarm within it is one step further."""
+
     def __init__(self, *, can_steer: bool) -> None:
         self._can_steer = can_steer
-        self._text = ""
-        self._call = ""
-        self._last = ""
-        self._repeats = 0
+        self._detectors = Detectors()
+        self._warnings = 0
+        self._quiet_until = 0
 
     def observe(self, event: Event) -> Steer | Note | EndTurn | None:
-        match event:
-            case Text(text) | Thinking(text):
-                self._text = (self._text + text)[-1200:]
-                if len(self._text) == 1200 and self._text.count(self._text[-40:]) > 5:
-                    return EndTurn(Alarm("runaway_text", "the reply kept repeating itself"), "runaway")
-            case MessageEnd():
-                self._text = ""
-            case ToolCall(_, name, args):
-                self._call = f"{name} {args}"
-            case ToolResult(_, output):
-                self._repeats = self._repeats + 1 if self._last == self._call + output else 1
-                self._last = self._call + output
-                attempt, rest = divmod(self._repeats, 4)
-                alarm = Alarm("repeated_call", "the same call kept giving the same result")
-                if not rest and attempt > (2 if self._can_steer else 1):
-                    return EndTurn(alarm, "guardian")
-                if not rest:
-                    return Steer(alarm, attempt) if self._can_steer else Note(alarm)
-        return None
+        alarm = self._detectors.observe(event)
+        if alarm is None:
+            if self._warnings and self._detectors.steps.recovered:
+                self._warnings = 0
+            return None
+        if alarm.kind in (RUNAWAY_TEXT, RUNAWAY_THINKING):
+            return EndTurn(alarm, "runaway")
+        if self._detectors.rounds < self._quiet_until:
+            return None
+        if self._warnings >= (MAX_STEERS if self._can_steer else 1):
+            return EndTurn(alarm, "guardian")
+        self._warnings += 1
+        self._quiet_until = self._detectors.rounds + ROUNDS_TO_REACT
+        return Steer(alarm, self._warnings) if self._can_steer else Note(alarm)

@@ -1,0 +1,125 @@
+"""Judges one step of a turn against the steps before it: did it bring anything new?
+
+Where a step can be read two ways, the kind reading wins. A call that succeeds and does not say whether it wrote may
+have been an edit, and after an edit it is sensible to look at everything again.
+"""
+
+from collections import deque
+from collections.abc import Hashable
+from enum import Enum, auto
+
+from rapidfuzz import fuzz
+
+from loopmode.stuck.step import OPENING_CHARS, Step
+
+MEMORY_STEPS = 64  # Twice the longest cycle.
+LITTLE_NEW = 0.2  # Of a result's characters.
+ALIKE_PERCENT = 80
+ALIKE_STEPS = 4  # How far back a near-duplicate is looked for.
+TERSE_RESULT_CHARS, TERSE_CALL_CHARS = 40, 200
+
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+
+
+class Verdict(Enum):
+    NEW = auto()
+    NEUTRAL = auto()  # It proves nothing either way, like a second look after an edit.
+    UNMOVED = auto()  # The same failure, in spite of a new edit.
+    WAITING = auto()  # Nothing changed during a deliberate wait.
+    FRUITLESS = auto()  # Another short call, and again nothing or next to nothing: "no matches".
+    ECHO = auto()  # Another call, and much the same result as an earlier one.
+    REVISIT = auto()  # The same call and result as some time before.
+    AGAIN = auto()  # The same call and result as the step before.
+
+
+class Memory:
+    """What the last 64 to 128 steps held, each thing with the number of the latest step that held it."""
+
+    def __init__(self) -> None:
+        self._now = 0
+        self._seen: dict[Hashable, int] = {}
+        self._seen_earlier: dict[Hashable, int] = {}
+        self._recent: deque[Step] = deque(maxlen=ALIKE_STEPS)
+        self._edited = 0  # The latest step that may have changed a file in a new way,
+        self._moved_on = 0  # and the latest of those to name a new file.
+
+    def judge(self, step: Step) -> Verdict:
+        self._now += 1
+        digest, files = step.call.digest, [("file", file) for file in step.call.files]
+        if not step.call.name:
+            verdict = self._judge_reply(step)
+        elif self._when(digest):
+            verdict = self._judge_old_call(step)
+        else:
+            new_file = not all(map(self._when, files))
+            verdict = self._judge_new_call(step, new_file)
+            if step.may_have_written:
+                self._edited = self._now
+                self._moved_on = self._now if new_file else self._moved_on
+        if self._now % MEMORY_STEPS == 0:
+            self._seen_earlier, self._seen = self._seen, {}
+        self._seen.update(dict.fromkeys((digest, (digest, step.lines), step.lines, *step.lines, *files), self._now))
+        self._recent.append(step)
+        return verdict
+
+    def _when(self, thing: Hashable) -> int:
+        return self._seen.get(thing) or self._seen_earlier.get(thing, 0)
+
+    def _judge_reply(self, step: Step) -> Verdict:
+        twin = self._when(step.call.digest)
+        if not step.call.args:  # Some agents close a message twice, so one empty reply means nothing.
+            return Verdict.REVISIT if twin and twin == self._now - 1 else Verdict.NEUTRAL
+        if twin > self._edited:
+            return Verdict.REVISIT
+        return Verdict.ECHO if self._near_duplicates(step) and not self._counts_on(step) else Verdict.NEUTRAL
+
+    def _judge_old_call(self, step: Step) -> Verdict:
+        twin = self._when((step.call.digest, step.lines))
+        if not twin:
+            return Verdict.NEW if self._share_new(step, since=1) else Verdict.NEUTRAL
+        if step.waits or self._recent[-1].waits:
+            return Verdict.WAITING
+        if twin == self._now - 1:
+            return Verdict.AGAIN
+        if twin >= self._edited or step.wrote:
+            return Verdict.REVISIT
+        return Verdict.UNMOVED if step.error and twin > self._moved_on else Verdict.NEUTRAL
+
+    def _judge_new_call(self, step: Step, new_file: bool) -> Verdict:
+        if not step.error and (new_file or step.wrote):
+            return Verdict.NEW
+        # To read a file again after an edit is to learn something. To meet an error again is not.
+        if self._share_new(step, since=1 if step.error else self._edited or 1) > LITTLE_NEW:
+            failures = [other for other in self._near_duplicates(step) if other.error] if step.error else []
+            retried = not new_file and any(_alike(other.opening, step.opening) for other in failures)
+            return Verdict.ECHO if retried else Verdict.NEW
+        if new_file or step.may_have_written:
+            return Verdict.NEUTRAL
+        return self._judge_old_news(step)
+
+    def _judge_old_news(self, step: Step) -> Verdict:
+        terse = sum(map(len, step.lines)) < TERSE_RESULT_CHARS
+        if not step.error and self._counts_on(step):
+            return Verdict.FRUITLESS if self._when(step.lines) and not terse else Verdict.NEUTRAL
+        if not terse:
+            return Verdict.ECHO
+        if not self._when(step.lines) or not (step.lines or self._near_duplicates(step)):
+            return Verdict.NEUTRAL
+        return Verdict.FRUITLESS if len(step.call.args) < TERSE_CALL_CHARS or not step.lines else Verdict.ECHO
+
+    def _share_new(self, step: Step, since: int) -> float:
+        new = sum(len(line) for line in step.lines if self._when(line) < since)
+        return new and new / sum(map(len, step.lines))
+
+    def _near_duplicates(self, step: Step) -> list[Step]:
+        call = step.call
+        return [other for other in self._recent if other.call.name == call.name and _alike(other.call.args, call.args)]
+
+    def _counts_on(self, step: Step) -> bool:
+        """Whether only a number sets it apart from a recent step, as in working through pages or records."""
+        shape = step.call.args.translate(_NO_DIGITS)
+        return any(other.call.args.translate(_NO_DIGITS) == shape for other in self._recent)
+
+
+def _alike(one: str, other: str) -> bool:
+    return fuzz.ratio(one[:OPENING_CHARS], other[:OPENING_CHARS]) >= ALIKE_PERCENT

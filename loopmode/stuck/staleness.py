@@ -1,0 +1,87 @@
+"""Adds up the verdicts on a turn's steps, and raises an alarm when too few of them bring anything new."""
+
+from loopmode.core.events import ToolCall, ToolResult
+from loopmode.core.records import Alarm
+from loopmode.core.text import one_line
+from loopmode.stuck.novelty import Memory, Verdict
+from loopmode.stuck.step import Call, Step, read_call, read_reply, read_result
+
+# What a step does to the staleness: the share of it that stays, and how much is added.
+EFFECTS = {
+    Verdict.NEW: (0.8, 0.0),
+    Verdict.NEUTRAL: (0.9, 0.0),
+    Verdict.UNMOVED: (1.0, 0.0),
+    Verdict.WAITING: (1.0, 0.06),
+    Verdict.FRUITLESS: (1.0, 0.5),
+    Verdict.ECHO: (1.0, 0.8),
+    Verdict.REVISIT: (1.0, 1.0),
+    Verdict.AGAIN: (1.0, 1.6),
+}
+STALE = 3.1
+UNMOVED_EDITS = 4
+RECOVERY_STEPS = 3  # New results in a row.
+MAX_PENDING = 256
+
+
+class Staleness:
+    """`scale` multiplies the threshold; the benchmark varies it."""
+
+    def __init__(self, scale: float = 1.0) -> None:
+        self._threshold = STALE * scale
+        self._memory = Memory()
+        self._pending: dict[str, Call] = {}
+        self._staleness = 0.0
+        self._new_in_a_row = 0
+        self._failing_call, self._unmoved = 0, 0
+
+    @property
+    def recovered(self) -> bool:
+        return self._new_in_a_row >= RECOVERY_STEPS
+
+    def call(self, call: ToolCall) -> None:
+        self._pending[call.id] = read_call(call)
+        if len(self._pending) > MAX_PENDING:
+            del self._pending[next(iter(self._pending))]
+
+    def result(self, result: ToolResult) -> Alarm | None:
+        call = self._pending.pop(result.id, None)
+        return self._take(read_result(call, result)) if call else None
+
+    def reply(self, opening: str) -> Alarm | None:
+        return self._take(read_reply(opening))
+
+    def _take(self, step: Step) -> Alarm | None:
+        verdict = self._memory.judge(step)
+        kept, added = EFFECTS[verdict]
+        # The ceiling lets a few new results clear even a long episode.
+        self._staleness = min(self._staleness * kept + added, self._threshold * 1.5)
+        if verdict is Verdict.NEW:
+            self._new_in_a_row += 1
+        elif verdict is not Verdict.NEUTRAL:
+            self._new_in_a_row = 0
+        if verdict is Verdict.UNMOVED:
+            self._unmoved = self._unmoved + 1 if step.call.digest == self._failing_call else 1
+            self._failing_call = step.call.digest
+            return _alarm(step, verdict) if self._unmoved >= UNMOVED_EDITS else None
+        if step.call.digest == self._failing_call and not added:
+            self._unmoved = 0
+        return _alarm(step, verdict) if added and self._staleness >= self._threshold else None
+
+
+def _alarm(step: Step, verdict: Verdict) -> Alarm:
+    if not step.call.name:
+        return Alarm("no_tool", "much the same reply keeps coming, and it calls no tool")
+    call = f"`{one_line(f'{step.call.name} {step.call.args}', 120)}`"
+    if verdict is Verdict.UNMOVED:
+        return Alarm("failing_edits", f"edit after edit leaves this failing in exactly the same way: {call}")
+    if verdict is Verdict.WAITING:
+        return Alarm("endless_wait", f"a long wait has changed nothing: {call}")
+    if verdict is Verdict.AGAIN:
+        return Alarm("repeated_call", f"the same call keeps giving the same result: {call}")
+    if verdict is Verdict.REVISIT and step.wrote and not step.error:
+        return Alarm("undone_edits", f"an edit that was made before is being made again: {call}")
+    if verdict is Verdict.REVISIT:
+        return Alarm("cycle", f"earlier calls keep coming round with the same results, most recently {call}")
+    if step.error:
+        return Alarm("failing_calls", f"one attempt after another fails in much the same way, most recently {call}")
+    return Alarm("nothing_new", f"different calls keep giving results that were seen before, most recently {call}")
