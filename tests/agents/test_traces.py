@@ -1,0 +1,110 @@
+"""What holds for every adapter, on every recorded trace."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import loopmode
+from loopmode.agents import PRESETS, PROTOCOLS
+from loopmode.agents.events import from_json, to_json
+from loopmode.core.events import Text
+from tests.agents.replay import TRACES, replay
+
+FILES = sorted(TRACES.glob("*/*"))
+JSON_FILES = [path for path in FILES if path.suffix == ".jsonl"]
+GARBAGE = (
+    b'warning: not JSON\n\xff\xfe\x00\n\n[1, 2]\n"text"\nnull\n{}\n{"type": "text", "te\n{"type": ["text"]}\n'
+    b'{"type": "from_a_later_version", "text": "x"}\n{"jsonrpc": "2.0", "method": "later/version", "params": {}}\n'
+    + b"[" * 5000
+    + b"\n"
+)
+ODD_VALUES = (None, True, -1, 0.5, float("nan"), float("inf"), 10**400, "", "\ud83d", [], [None], {}, {"type": {}})
+
+
+def name(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+def joined(events):
+    """How a reply is divided into pieces is not part of its meaning."""
+    result = []
+    for event in events:
+        if isinstance(event, Text) and result and isinstance(result[-1], Text):
+            event = Text(result.pop().text + event.text)
+        result.append(event)
+    return result
+
+
+def test_every_protocol_but_the_generic_one_has_traces():
+    assert {path.parent.name for path in FILES} >= set(PROTOCOLS) - {"acp"}
+
+
+@pytest.mark.parametrize("path", FILES, ids=name)
+def test_the_events_are_the_same_wherever_the_bytes_are_cut(path):
+    data = path.read_bytes()
+    whole = joined(replay(path.parent.name, data, code=0))
+
+    assert whole
+    for size in (1, 2, 7, 1000):
+        pieces = [data[start : start + size] for start in range(0, len(data), size)]
+        assert joined(replay(path.parent.name, *pieces, code=0)) == whole
+
+
+@pytest.mark.parametrize("path", JSON_FILES, ids=name)
+def test_garbage_unknown_events_and_crlf_change_nothing(path):
+    data = path.read_bytes()
+    littered = GARBAGE + data.replace(b"\n", b"\r\n" + GARBAGE)
+
+    assert replay(path.parent.name, littered) == replay(path.parent.name, data)
+
+
+def places(value):
+    """Every (container, key) inside a JSON value."""
+    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    return [place for key in keys for place in ((value, key), *places(value[key]))]
+
+
+def damaged(path, random):
+    """The trace with a few fields replaced by odd values or, for prose, with its lines shuffled and spliced."""
+    lines = path.read_bytes().split(b"\n")
+    for _ in range(random.randint(1, 8)):
+        here, there = random.randrange(len(lines)), random.randrange(len(lines))
+        if path.suffix != ".jsonl" or random.random() < 0.2:
+            lines.insert(here, lines[here][: random.randrange(80)] * random.randrange(2) + lines[there])
+            continue
+        try:
+            message = json.loads(lines[here])
+        except ValueError:
+            continue
+        if found := places(message):
+            container, key = random.choice(found)
+            container[key] = random.choice(ODD_VALUES)
+            lines[here] = json.dumps(message).encode()
+    return b"\n".join(lines)
+
+
+def assert_well_formed(events):
+    for event in events:
+        saved = json.dumps(to_json(event), ensure_ascii=False, allow_nan=False).encode()
+        assert from_json(json.loads(saved)) == event
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(FILES), st.randoms(use_true_random=False), st.sampled_from((0, 1, 2, -9)))
+def test_a_damaged_trace_gives_only_well_formed_events(path, random, code):
+    assert_well_formed(replay(path.parent.name, damaged(path, random), code=code))
+
+
+def test_no_source_outside_the_adapters_names_an_agent():
+    package = Path(loopmode.__file__).parent
+    # pi-loop-mode is another runner, whose log `loop stats` reads.
+    names = re.compile(rf"\b({'|'.join(PRESETS)})\b(?!-loop)", re.IGNORECASE)
+    sources = [path for path in package.rglob("*.py") if not path.is_relative_to(package / "agents")]
+    lines = [(path.name, line) for path in sources for line in path.read_text().splitlines()]
+
+    assert len(sources) > 20
+    assert [(file, line) for file, line in lines if names.search(line)] == []
