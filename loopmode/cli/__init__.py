@@ -7,6 +7,7 @@ costs the same however many commands there are.
 import importlib
 import os
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -82,7 +83,11 @@ def main() -> None:
         sys.exit(2)
 
 
-def operator_only(what: str) -> None:
-    """Refuse a command that an agent runs from inside a turn. This prevents accidents; it is no security boundary."""
-    if os.environ.get("LOOP_PHASE"):
+def operator_only(what: str, project: Path | None = None) -> None:
+    """Refuse a command that an agent runs from inside a turn. This prevents accidents; it is no security boundary.
+
+    Given a `project`, a turn that belongs to another one is free to go ahead.
+    """
+    own = project is None or Path(os.environ.get("LOOP_DIR", project / ".loop")).parent == project
+    if os.environ.get("LOOP_PHASE") and own:
         raise UsageError(f"{what} is for the operator, and is refused from inside a turn.")

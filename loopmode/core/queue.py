@@ -72,21 +72,28 @@ class Queue:
             if row.command or (mid_turn and row.lane != "steer"):
                 break
             ready.append(row)
-        return ready if all_at_once else ready[:1]
+        urgent = max((place for place, row in enumerate(ready) if row.now), default=0)
+        return ready if all_at_once else ready[: urgent + 1]
+
+    def interrupts(self) -> bool:
+        return any(row.now for row in self.pending()) and not self.paused
 
     def mark_sent(self, rows: list[Row], iteration: int) -> None:
         for row in rows:
             row.status, row.iteration, row.now = "sent", iteration, False
 
-    def settle(self, *, delivered: bool) -> None:
-        """Close the books on a turn. Rows whose turn failed keep their place at the front."""
+    def settle(self, *, delivered: bool, heard: bool = False) -> None:
+        """Close the books on a turn. Rows whose turn failed keep their place at the front.
+
+        A turn that the operator interrupted has `heard` its steering, but has not carried out its follow-up.
+        """
         for row in [row for row in self.rows if row.status == "sent"]:
-            if not delivered:
-                row.status = "pending"
-            elif row.lane == "steer":
+            if row.lane == "steer" and (delivered or heard):
                 row.status = "standing"
-            else:
+            elif delivered:
                 self.rows.remove(row)
+            else:
+                row.status = "pending"
 
     def _find(self, row_id: int, *statuses: str) -> Row:
         row = next((row for row in self.rows if row.id == row_id), None)

@@ -69,6 +69,7 @@ class Goal:
 
     goal: str
     run: str  # Names the run in the archive.
+    from_file: bool = False  # The goal is the goal file.
     old_notes: bool = False  # The notes were written for an earlier goal.
 
 
@@ -81,6 +82,8 @@ class Start:
     model: str | None = None
     preparing: bool = False
     resumed: bool = False
+    unattended: bool = False  # Nobody is there to fix a setup fault.
+    renews_patience: bool = False
     folder: str = ""  # Where the agent works: the project, or its worktree.
     program: str = ""  # The agent's full path, for a restart that has another PATH.
     steers: bool = False
@@ -95,15 +98,16 @@ class Baseline(Check):
 
     iteration: int = 0
     tree: str
+    scale: str = ""  # Scores are comparable only while this stays the same.
     check_writes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recheck(Check):
-    """The check between turns, because the files or the check were changed. A new check starts a new scale."""
+    """The check between turns, because the files or the check were changed."""
 
     tree: str
-    new_scale: bool = False
+    scale: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,9 +135,15 @@ class TurnEnd(Spend):
     alarms: tuple[Alarm, ...] = ()
     cut: Cut | None = None
     truncated: Literal["length", "starved"] | None = None
+    continuations: int = 0  # Replies that were cut at the output limit and continued within the turn.
     failure: Failure | None = None
     conversation: str | None = None
     put_back: tuple[str, ...] = ()  # Protected files that the turn had changed.
+
+    @property
+    def ran_its_course(self) -> bool:
+        """It neither failed nor was interrupted from outside, so it is an iteration even if it changed no file."""
+        return self.failure is None and self.cut not in ("steer", "stop", "crash")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -287,7 +297,7 @@ def encode(entry: Entry) -> bytes:
 def decode(line: bytes) -> Entry | None:
     """None for a damaged line, or an event that this version does not know."""
     try:
-        fields = json.loads(line)
+        fields = json.loads(line, parse_constant=int)  # Which refuses NaN and Infinity.
         record = codec(EVENTS[fields["event"]]).validate_python({**fields, "kind": fields.get("class")})
         return Entry(datetime.fromisoformat(fields["ts"]).timestamp(), record)
     except (ValueError, KeyError, TypeError, RecursionError):

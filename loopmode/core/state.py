@@ -41,6 +41,7 @@ class Leftovers:
     reverted: str | None = None  # Why.
     commit_refused: str | None = None
     failed_review: str | None = None  # The reviewer's reply.
+    truncated: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class State:
     stop_reason: str | None = None
     iteration: int = 0
     done: bool = False
-    worked: bool = False  # Some turn has, so the setup is sound.
+    prepared: bool = False
+    worked: bool = False  # Some turn has since a person last started the run, so the setup is sound.
 
     turn: TurnStart | None = None  # Open until it is counted, failed or dropped.
     turn_end: TurnEnd | None = None
@@ -62,6 +64,8 @@ class State:
     conversation_agent: str | None = None
 
     baseline: records.Baseline | None = None
+    scale: str | None = None
+    first_check: Check = field(default_factory=Check)  # On this scale.
     check: Check = field(default_factory=Check)  # Of the files as they stand.
     score: float | None = None  # The last one read, so it is stale while the check gives none.
     best_score: float | None = None
@@ -75,11 +79,12 @@ class State:
     stuck_streak: int = 0
     since_progress: int = 0
     since_best: int = 0
+    patient_since: int = 0  # The iteration from which --patience counts.
     check_errors: int = 0
     error_streak: int = 0
     overflow_streak: int = 0
     limit_streak: int = 0
-    truncated_streak: int = 0
+    truncated_streak: int = 0  # Replies in a row that were cut at the output limit.
     penalty_turns: int = 0
     checkpoint_iteration: int = 0
 
@@ -124,9 +129,9 @@ def fold(state: State, entry: Entry) -> State:
             return _started(state, record)
         case records.Baseline():
             state = replace(state, baseline=record, check_writes=record.check_writes, due=("first",))
-            return _measured(state, record, record.tree, new_scale=True)
+            return _measured(_on_scale(state, record, record.scale), record, record.tree)
         case records.Recheck():
-            return _measured(state, record, record.tree, new_scale=record.new_scale)
+            return _measured(_on_scale(state, record, record.scale), record, record.tree)
         case TurnStart():
             phase: Phase = "preparing" if record.role == "prepare" else "working"
             return replace(state, phase=phase, turn=record, turn_end=None, wake_at=None, wait_until=None)
@@ -151,18 +156,39 @@ def fold(state: State, entry: Entry) -> State:
 
 
 def _started(state: State, start: records.Start) -> State:
-    if state.phase not in (*RUNNING, "interrupted"):
-        # A person is resuming, and has probably fixed something. An unattended restart keeps its backoff.
+    if not start.unattended:  # A person is resuming, and has probably fixed something.
         state = replace(state, error_streak=0, overflow_streak=0, limit_streak=0, check_errors=0)
         state = replace(state, wake_at=None, wait_until=None, fallback_until=None)
-    phase: Phase = "preparing" if start.preparing else "waiting" if state.wake_at else "checking"
-    return replace(state, start=start, phase=phase, stop_reason=None, seconds=state.seconds + start.unlogged_seconds)
+    return replace(
+        state,
+        start=start,
+        phase="preparing" if start.preparing else "waiting" if state.wake_at else "checking",
+        stop_reason=None,
+        done=state.done and state.phase != "done",
+        worked=start.unattended,
+        patient_since=state.iteration if start.renews_patience else state.patient_since,
+        seconds=state.seconds + start.unlogged_seconds,
+    )
 
 
-def _measured(state: State, check: Check, tree: str, *, new_scale: bool) -> State:
-    if new_scale:
-        best_iteration = None if check.score is None else state.iteration
-        state = replace(state, score=None, best_score=check.score, best_iteration=best_iteration, has_passed=False)
+def _on_scale(state: State, check: Check, scale: str) -> State:
+    """What one check said cannot be held against another."""
+    if scale == state.scale:
+        return state
+    return replace(
+        state,
+        scale=scale,
+        first_check=_check_of(check),
+        score=None,
+        best_score=check.score,
+        best_iteration=None if check.score is None else state.iteration,
+        has_passed=False,
+        since_best=0,
+        due=tuple(reason for reason in state.due if reason not in ("regression", "verify")),
+    )
+
+
+def _measured(state: State, check: Check, tree: str) -> State:
     return replace(
         state,
         check=_check_of(check),
@@ -176,14 +202,14 @@ def _turn_ended(state: State, end: TurnEnd) -> State:
     turn = state.turn
     state = replace(state, turn_end=end, spend=add_spend(state.spend, end))
     if turn is None or turn.role == "prepare":
-        return replace(state, turn=None, turn_end=None)
+        return replace(state, turn=None, turn_end=None, prepared=True)
     if turn.role == "run":
         state = replace(state, conversation=end.conversation or state.conversation, conversation_agent=turn.agent)
     if end.cut == "runaway":
         state = replace(state, conversation=None)
     if turn.role == "rescue":  # However it ended, the normal model goes next.
         state = replace(state, due=tuple("reset" if reason == "rescue" else reason for reason in state.due))
-    if end.failure is None and end.cut not in ("steer", "stop", "crash"):
+    if end.ran_its_course:
         limit_streak = state.limit_streak if turn.fallback else 0
         state = replace(state, worked=True, failure=None, error_streak=0, overflow_streak=0, limit_streak=limit_streak)
     return replace(state, phase="checking")
@@ -205,9 +231,10 @@ def _counted(state: State, it: Iteration) -> State:
         reverted=(it.regression or it.check_detail) if it.reverted else None,
         commit_refused=it.commit_refused,
         failed_review=end.reply if role == "verify" and not it.done else None,
+        truncated=end.truncated,
     )
     if not it.reverted:
-        state = replace(_measured(state, it, it.tree, new_scale=False), fingerprint=it.fingerprint)
+        state = replace(_measured(state, it, it.tree), fingerprint=it.fingerprint)
     if it.new_best:
         state = replace(state, best_score=it.score, best_iteration=it.iteration)
     return replace(
@@ -229,7 +256,7 @@ def _counted(state: State, it: Iteration) -> State:
         since_best=0 if it.new_best else state.since_best + 1,
         check_errors=state.check_errors + 1 if it.check == "error" else 0,
         overflow_streak=0,
-        truncated_streak=state.truncated_streak + 1 if end.truncated else 0,
+        truncated_streak=state.truncated_streak + end.continuations + 1 if end.truncated else 0,
         penalty_turns=PENALTY_TURNS if it.stuck_streak > state.stuck_streak else max(0, state.penalty_turns - 1),
     )
 

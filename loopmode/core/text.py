@@ -19,6 +19,16 @@ def tail(text: str, limit: int) -> str:
     return text if len(text) <= limit else "…" + text[len(text) - limit + 1 :]
 
 
+def tail_bytes(text: str, limit: int) -> str:
+    data = text.encode(errors="replace")
+    return text if len(data) <= limit else "…" + data[len(data) - limit + 3 :].decode(errors="ignore")
+
+
+def head_bytes(text: str, limit: int) -> str:
+    data = text.encode(errors="replace")
+    return text if len(data) <= limit else data[: limit - 3].decode(errors="ignore") + "…"
+
+
 def one_line(text: str, limit: int = 200) -> str:
     return head(" ".join(plain(text[: limit * 20]).split()), limit)
 
@@ -36,3 +46,8 @@ def some(names: list[str] | tuple[str, ...], limit: int = 8) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(head(name, 120) for name in names[:limit]) + more
+
+
+def quote(text: str) -> str:
+    """As a Markdown quotation, so that nothing in it can pass for a heading or a marker."""
+    return "\n".join("> " + line for line in text.strip().split("\n"))

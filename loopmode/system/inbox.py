@@ -4,13 +4,16 @@ Files survive a crash, work while the run is stopped, and work inside a sandbox 
 """
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
+from loopmode.core.errors import UsageError
 from loopmode.core.queue import Queue
 from loopmode.core.records import Spend
+from loopmode.system import lock
 from loopmode.system.documents import Document
 from loopmode.system.layout import Layout
 
@@ -50,6 +53,13 @@ def activity(layout: Layout) -> Document[Activity]:
     return Document(layout.run / "activity.json", Activity)
 
 
+def last_activity(layout: Layout) -> Activity:
+    """It is never synced to disk, so a power cut may have damaged it."""
+    with suppress(UsageError):
+        return activity(layout).read()
+    return Activity()
+
+
 def _spool(layout: Layout) -> Document[_Spool]:
     return Document(layout.run / "requests.json", _Spool)
 
@@ -64,7 +74,8 @@ def editing_queue(layout: Layout) -> Iterator[Queue]:
 
 def post(layout: Layout, request: Request) -> None:
     with _spool(layout).edit() as spool:
-        spool.requests.append(request)
+        if request not in spool.requests:
+            spool.requests.append(request)
     _ring(layout)
 
 
@@ -83,6 +94,11 @@ def take(layout: Layout) -> list[Request]:
     with _spool(layout).edit() as spool:
         requests, spool.requests = spool.requests, []
     return requests
+
+
+def wait_until_taken(layout: Layout) -> None:
+    while _spool(layout).read().requests and lock.is_held(layout.project):
+        time.sleep(0.02)
 
 
 class Bell:

@@ -44,8 +44,3 @@ def hold(folder: Path) -> Iterator[bool]:
 def is_held(folder: Path) -> bool:
     with _opened(folder) as descriptor:
         return not _take(descriptor, fcntl.LOCK_SH)
-
-
-def wait_until_free(folder: Path) -> None:
-    with _opened(folder) as descriptor:
-        fcntl.flock(descriptor, fcntl.LOCK_SH)

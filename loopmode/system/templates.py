@@ -23,6 +23,12 @@ class Templates:
             auto_reload=False,
         )
         self._environment.filters.update(number=text.number, some=text.some, one_line=text.one_line, tail=text.tail)
+        self._environment.filters.update(head_bytes=text.head_bytes, tail_bytes=text.tail_bytes, quote=text.quote)
+
+    def forget(self) -> None:
+        """Read the files again when they are next used."""
+        if self._environment.cache is not None:
+            self._environment.cache.clear()
 
     def render(self, name: str, /, **values: object) -> str:
         try:

@@ -1,0 +1,178 @@
+"""Commands that set a goal or work on one."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from loopmode.cli import operator_only
+from loopmode.cli.flags import Flags, with_flags
+from loopmode.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from loopmode.system.layout import Layout
+
+GoalText = Annotated[str | None, typer.Argument(metavar="[TEXT]", help="The goal. `Done when:` begins its criteria.")]
+DEMO_LABEL = "Only the agent is scripted. The subprocesses, the check, the snapshots and the log are the real ones."
+AGENT_FLAGS = ("agent", "model", "protocol", "agent_arg", "pty")
+
+
+@with_flags()
+def start(flags: Flags, text: GoalText = None) -> None:
+    """Set a goal and work on it.
+
+    Without TEXT: the stored goal, or else the goal file. The same unfinished goal resumes; another archives the run.
+
+    Example: loop start "Make the parser pass its tests" --check "pytest -q" --until-done
+    """
+    _work(_here("`loop start`"), text, flags)
+
+
+@with_flags()
+def goal(flags: Flags, text: GoalText = None) -> None:
+    """Store a goal and its flags, or show the goal.
+
+    Example: loop goal "Build a task API. Done when: 50 tests pass" --until-done
+    """
+    from loopmode.core.goal import split_criteria
+    from loopmode.core.text import plain
+    from loopmode.system import journal
+    from loopmode.system.layout import Layout
+
+    layout = Layout.find_run() if text is None else _here("`loop goal`")
+    if text is not None or flags:
+        from loopmode.run import requesting
+
+        operator_only("`loop goal`", layout.project)
+        with requesting.holding(layout):
+            _, notices = requesting.set_goal(layout, text, flags, to_run=False)
+        print(*notices, "The goal is stored. Next: `loop prepare` or `loop run`.", sep="\n")
+    stored = journal.catch_up(layout).state.goal
+    objective, criteria = split_criteria(plain(stored.goal if stored else ""))
+    print(objective + (f"\nDone when: {criteria}" if criteria else ""))
+
+
+@with_flags(only=(*AGENT_FLAGS, "file", "check", "check_timeout", "minimize"))
+def prepare(
+    flags: Flags,
+    source: Annotated[Path | None, typer.Option("--from", metavar="PLAN.md", help="Take specs from this plan.")] = None,
+) -> None:
+    """Have a strong model write the goal file and the check.
+
+    It takes one turn and implements nothing. The agent and model given here are for that turn only.
+
+    Example: loop prepare --model opus
+    """
+    from loopmode import runner
+    from loopmode.run import goals, preparing, requesting
+    from loopmode.system import config
+    from loopmode.system.layout import Layout
+    from loopmode.views.console import Console
+
+    layout = Layout.find_run()
+    operator_only("`loop prepare`", layout.project)
+    if source and not goals.read_limited(source):
+        raise UsageError(f"--from {source}: there is no such file, or it is empty.")
+    for_one_turn: Flags = dict.fromkeys(AGENT_FLAGS, "") if "agent" in flags else {}
+    for_one_turn |= dict.fromkeys(["rescue_agent", "rescue_model", "fallback_agent", "fallback_model"], "")
+    for_one_turn |= dict.fromkeys(["target", "keep_best", "until_done", "max_cost", "max_tokens"], "")
+    with requesting.holding(layout), Console(layout, live=False) as console:
+        settings = config.load_settings(layout, for_one_turn | flags)
+        requesting.require_setup(layout, settings)
+        requesting.set_goal(layout, None, {k: v for k, v in flags.items() if k not in AGENT_FLAGS}, to_run=False)
+        raise typer.Exit(runner.conduct(layout, settings, console, instead=lambda run: preparing.prepare(run, source)))
+
+
+@with_flags()
+def run(flags: Flags) -> None:
+    """Work on the stored goal.
+
+    Example: nohup loop run --model qwen --rescue-model opus --max-time 8h &
+    """
+    from loopmode.system.layout import Layout
+
+    _work(Layout.find_run(), None, flags)
+
+
+@with_flags()
+def resume(
+    flags: Flags,
+    if_interrupted: Annotated[
+        bool, typer.Option("--if-interrupted", help="Only after a crash or a shutdown. For systemd or @reboot.")
+    ] = False,
+) -> None:
+    """Carry on where the run left off.
+
+    Flags override the stored ones. Beside a runner that is waiting, it retries now.
+
+    Example: loop resume --max-cost 20
+    """
+    from loopmode.system import inbox, journal
+    from loopmode.system.layout import Layout
+
+    layout = Layout.find() if if_interrupted else Layout.find_run()
+    operator_only("`loop resume`", layout.project)
+    state = journal.read_state(layout)
+    if if_interrupted:
+        if state.phase != "interrupted" or not state.start or state.start.preparing:
+            return print(f"Nothing to do: no run was interrupted (the phase is {state.phase}).")
+        return _work(layout, None, flags, unattended=True)
+    if state.phase == "waiting" and not flags:
+        inbox.post(layout, inbox.Request("retry"))
+        return print("The runner was waiting, and retries now.")
+    return _work(layout, None, flags)
+
+
+def demo() -> None:
+    """See a short run with a scripted agent. Needs no key."""
+    import tempfile
+
+    from loopmode import runner
+    from loopmode.core.settings import parse_settings
+    from loopmode.demo import project
+    from loopmode.run import goals, requesting
+    from loopmode.system.layout import Layout
+    from loopmode.views.console import Console
+    from loopmode.views.stats import print_stats
+
+    with tempfile.TemporaryDirectory(prefix="loop-demo-") as folder:
+        layout = Layout(Path(folder).resolve())
+        settings = parse_settings(project.create(layout.project), "in the demo")  # None of the user's own apply.
+        requesting.require_setup(layout, settings)
+        print(DEMO_LABEL, f"Goal: {project.GOAL}\n", sep="\n", flush=True)
+        with requesting.holding(layout), Console(layout, live=False) as console:
+            layout.create()
+            goals.store_goal(layout, project.GOAL, from_file=False)
+            code = runner.conduct(layout, settings, console)
+        print()
+        print_stats(layout.log)
+    raise typer.Exit(code)
+
+
+def _here(command: str) -> "Layout":
+    from loopmode.system.layout import Layout
+
+    operator_only(command, Path.cwd())
+    return Layout(Path.cwd())
+
+
+def _work(layout: "Layout", text: str | None, flags: Flags, *, unattended: bool = False) -> None:
+    from loopmode import runner
+    from loopmode.run import requesting
+    from loopmode.system import config, daemon, journal
+    from loopmode.views.console import Console
+
+    operator_only("Starting a run", layout.project)
+    daemon.fill_standard_streams()
+    with requesting.holding(layout):
+        if text is None and not flags and journal.catch_up(layout).state.phase == "done":
+            return print("This goal is already complete. Give a new one, or flags such as a higher --target.")
+        notices: list[str] = []
+        if unattended:  # What is wrong now may be right in a minute, so the loop is left to retry it.
+            settings = config.load_settings(layout, flags)
+            config.store_settings(layout, flags)
+        else:
+            settings, notices = requesting.set_goal(layout, text, flags, to_run=True)
+        let_go = daemon.detach(layout.run / "runner.out") if settings.detach and not unattended else None
+        with Console(layout, live=let_go is None, on_start=let_go) as console:
+            raise typer.Exit(runner.conduct(layout, settings, console, notices=notices, unattended=unattended))

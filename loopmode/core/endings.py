@@ -1,0 +1,93 @@
+"""Why a run ends, and with which exit code."""
+
+import signal
+
+from loopmode.core import text
+from loopmode.core.durations import show_duration
+from loopmode.core.policy import no_better_for
+from loopmode.core.records import Spend, Stop
+from loopmode.core.settings import Settings
+from loopmode.core.state import RUNNING, State, add_spend, tokens
+
+SETUP_FAULT, UNFINISHED = 2, 3
+
+
+def ending(state: State, settings: Settings, now: float) -> Stop | None:
+    """The end that the run has reached by itself, if any."""
+    if state.done:
+        return Stop(phase="done", reason=_how_it_was_verified(state, settings))
+    if stop := unfixable(state) or out_of_budget(state, settings, now):
+        return stop
+    if settings.max and state.iteration >= settings.max:
+        return _pause(f"--max {settings.max} is reached", settings)
+    if out_of_patience(state, settings):
+        return _pause(f"--patience ran out: no better in {text.count(no_better_for(state), 'iteration')}", settings)
+    return None
+
+
+def unfixable(state: State) -> Stop | None:
+    """A fatal failure before any turn has worked is a fault in the setup, and the operator is still there."""
+    if state.error_streak and state.failure and state.failure.kind == "fatal" and not state.worked:
+        return setup_fault(f"{state.failure.message.rstrip('.')}. {state.failure.fix}".strip())
+    return None
+
+
+def out_of_budget(state: State, settings: Settings, now: float) -> Stop | None:
+    reason = used_up_budget(state, settings, now)
+    return _pause(reason, settings) if reason else None
+
+
+def used_up_budget(state: State, settings: Settings, now: float, unlogged: Spend | None = None) -> str | None:
+    spend = add_spend(state.spend, unlogged) if unlogged else state.spend
+    if settings.max_time and time_left(state, settings, now) <= 0:
+        return f"--max-time {show_duration(settings.max_time)} is used up"
+    if settings.max_cost and (spend.cost_usd or 0) >= settings.max_cost * (1 - 1e-9):
+        return f"--max-cost {text.number(settings.max_cost)} is used up"
+    if settings.max_tokens and (tokens(spend) or 0) >= settings.max_tokens:
+        return f"--max-tokens {settings.max_tokens} is used up"
+    return None
+
+
+def time_left(state: State, settings: Settings, now: float) -> float:
+    since_last_record = max(0, now - state.time) if state.phase in RUNNING else 0
+    return (settings.max_time or float("inf")) - state.seconds - since_last_record
+
+
+def out_of_patience(state: State, settings: Settings) -> bool:
+    waited = min(no_better_for(state), state.iteration - state.patient_since)
+    return settings.patience is not None and waited >= settings.patience
+
+
+def by_operator(command: str, settings: Settings) -> Stop:
+    return Stop(phase="stopped", reason=f"the operator asked to {command}", exit_code=_unfinished(settings))
+
+
+def by_signal(number: int) -> Stop:
+    if number == signal.SIGINT:
+        return Stop(phase="stopped", reason="Ctrl-C (SIGINT)", exit_code=128 + number)
+    return Stop(phase="interrupted", reason=signal.Signals(number).name, exit_code=128 + number)
+
+
+def by_crash() -> Stop:
+    return Stop(phase="interrupted", reason="the runner died", exit_code=1)
+
+
+def setup_fault(message: str) -> Stop:
+    return Stop(phase="stopped", reason=message, exit_code=SETUP_FAULT)
+
+
+def _pause(reason: str, settings: Settings) -> Stop:
+    return Stop(phase="paused", reason=reason, exit_code=_unfinished(settings))
+
+
+def _unfinished(settings: Settings) -> int:
+    return UNFINISHED if settings.has_end else 0
+
+
+def _how_it_was_verified(state: State, settings: Settings) -> str:
+    proofs = ["a review confirmed the work"] if state.recent and state.recent[-1].review else []
+    if settings.target is not None:
+        proofs.insert(0, f"the score reached the target of {text.number(settings.target)}")
+    elif settings.check:
+        proofs.insert(0, "the check passes")
+    return ", and ".join(proofs)

@@ -1,0 +1,28 @@
+"""The goal's text."""
+
+import re
+
+from loopmode.core.errors import UsageError
+from loopmode.core.text import one_line
+
+MAX_BYTES = 1_000_000
+
+
+def checked_goal(text: str) -> str:
+    if len(text.encode(errors="replace")) > MAX_BYTES:
+        raise UsageError("the goal is over 1 MB. Shorten it, and point to files for the rest.")
+    if not text.strip():
+        raise UsageError('the goal is blank. Say what you want, as in `loop start "Make the tests pass"`.')
+    return text.strip().encode(errors="replace").decode()
+
+
+def split_criteria(goal: str) -> tuple[str, str]:
+    """The objective, and what follows `Done when:`."""
+    objective, *criteria = re.split(r"\bDone when:", goal, maxsplit=1, flags=re.IGNORECASE)
+    return objective.strip(), "".join(criteria).strip()
+
+
+def goal_from_file(name: str, content: str) -> str:
+    """A title for a run whose goal is a file: its first paragraph. Prompts carry the file's current text."""
+    paragraphs = re.split(r"\n\s*\n", re.sub(r"(?m)^#.*$", "", checked_goal(content)).strip())
+    return f"{one_line(paragraphs[0] or content.replace('#', ''), 160)} (see {name})"

@@ -1,0 +1,32 @@
+"""The lines by which an agent speaks to the runner, such as `LOOP_DONE: why`."""
+
+import re
+from itertools import pairwise
+
+NAMES = ("LOOP_DONE", "LOOP_BLOCKED", "GOAL_READY", "CHECK", "NEXT")
+MAX_LENGTH = 1000
+
+
+def find_all(reply: str, name: str) -> list[str]:
+    """The rest of each line that starts with the marker, which may be in Markdown emphasis."""
+    pattern = rf"^([*_]{{0,3}}){name}(\1:|:\1|:)(.*)$"
+    found = []
+    for emphasis, colon, rest in re.findall(pattern, reply.strip(), re.MULTILINE):
+        still_open = emphasis if colon == ":" else ""
+        found.append(rest.strip().removesuffix(still_open).strip()[:MAX_LENGTH])
+    return found
+
+
+def read_markers(reply: str) -> dict[str, str]:
+    return {name: found[-1] for name in NAMES if (found := find_all(reply, name))}
+
+
+def without_echo(reply: str, prompt: str) -> str:
+    """Drop what the agent only repeated from its prompt: each line that follows the same line as it does there."""
+    echoes = set(pairwise(line.strip() for line in prompt.split("\n") if line.strip()))
+    kept, previous = [], ""
+    for line in reply.split("\n"):
+        if not line.strip() or (previous, line.strip()) not in echoes:
+            kept.append(line)
+        previous = line.strip() or previous
+    return "\n".join(kept)

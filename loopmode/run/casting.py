@@ -1,0 +1,113 @@
+"""Which agent and model play each role, and whether they can."""
+
+import os
+import shlex
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from loopmode.agents import PRESETS, PROTOCOLS
+from loopmode.agents.base import Adapter
+from loopmode.core.errors import UsageError
+from loopmode.core.records import Role
+from loopmode.core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Player:
+    agent: str  # As the user gave it.
+    adapter: type[Adapter]
+    words: tuple[str, ...]
+    model: str | None = None
+    extra_args: tuple[str, ...] = ()
+    pty: bool = False
+
+    @property
+    def is_preset(self) -> bool:
+        return self.agent in PRESETS
+
+    @property
+    def name(self) -> str:
+        return self.agent if self.is_preset else Path(self.words[0]).name
+
+
+@dataclass(frozen=True)
+class Cast:
+    main: Player
+    rescue: Player | None = None
+    fallback: Player | None = None
+    writer: Player | None = None
+
+    def player(self, role: Role, *, fallback: bool = False) -> Player:
+        return (self.rescue if role == "rescue" else self.fallback if fallback else None) or self.main
+
+    def players(self) -> list[Player]:
+        found = (self.main, self.rescue, self.fallback, self.writer)
+        return list(dict.fromkeys(player for player in found if player))
+
+
+def default_agent() -> str:
+    found = next((name for name in PRESETS if shutil.which(name)), None)
+    if found is None:
+        raise UsageError(
+            f"no agent is installed: none of {', '.join(PRESETS)} is on PATH. "
+            "Install one, or pass any command as --agent. `loop demo` needs none."
+        )
+    return found
+
+
+def cast(settings: Settings) -> Cast:
+    main = _player(settings.agent or default_agent(), settings.protocol)
+    main = replace(main, model=settings.model, extra_args=settings.agent_arg, pty=settings.pty)
+    if main.pty and main.is_preset:
+        raise UsageError(
+            f'--pty is for commands that need a terminal, and the preset "{main.agent}" does not. Drop it.'
+        )
+
+    def stand_in(agent: str | None, model: str | None) -> Player | None:
+        if agent and agent != main.agent:  # A second command speaks as the first does, and a preset for itself.
+            return replace(_player(agent, None if agent in PRESETS else settings.protocol), model=model)
+        return replace(main, model=model or main.model) if agent or model else None
+
+    return Cast(
+        main,
+        rescue=stand_in(settings.rescue_agent, settings.rescue_model),
+        fallback=stand_in(settings.fallback_agent, settings.fallback_model),
+        writer=stand_in(settings.writer_agent, settings.writer_model) or (main if main.is_preset else None),
+    )
+
+
+def _player(agent: str, protocol: str | None) -> Player:
+    if protocol and protocol not in PROTOCOLS:
+        raise UsageError(f'unknown protocol "{protocol}". Choose one of {", ".join(PROTOCOLS)}.')
+    if agent in PRESETS:
+        return Player(agent, PRESETS[agent], (agent,))
+    try:
+        words = shlex.split(agent)
+    except ValueError as error:
+        raise UsageError(f"the agent command cannot be split into words ({error}). Check its quotes.") from error
+    return Player(agent, PROTOCOLS[protocol or "text"], (os.path.expanduser(words[0]), *words[1:]))  # noqa: PTH111
+
+
+def locate(player: Player, folder: Path) -> str:
+    program = player.words[0]
+    found = shutil.which(folder / program if "/" in program else program)
+    if found:
+        return str(Path(found).absolute())
+    if player.is_preset:
+        raise UsageError(f'agent "{program}" is not on PATH. Install it (`{player.adapter.install}`) or pass --agent.')
+    raise UsageError(
+        f'agent "{program}" is neither a preset ({", ".join(PRESETS)}) nor a program that can be run. '
+        "Check its path and that it is executable, or pass another --agent."
+    )
+
+
+def require_abilities(players: Cast, settings: Settings) -> None:
+    """A budget that cannot be measured would silently be no budget."""
+    for player in players.players():
+        abilities = player.adapter.abilities
+        if settings.max_cost and not abilities.cost:
+            other = "--max-tokens or --max-time" if abilities.tokens else "--max-time or --max"
+            raise UsageError(f"--max-cost cannot be enforced: {player.name} does not report cost. Use {other}.")
+        if settings.max_tokens and not abilities.tokens:
+            raise UsageError(f"--max-tokens cannot be enforced: {player.name} does not report tokens. Use --max-time.")

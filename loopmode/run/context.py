@@ -1,0 +1,141 @@
+"""A run in progress: everything that its steps share, opened and closed in one place."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal, Protocol
+
+from loopmode.agents import PRESETS
+from loopmode.core.queue import Queue
+from loopmode.core.records import Entry, Notice, Record
+from loopmode.core.secrets import Masker
+from loopmode.core.settings import Settings
+from loopmode.core.state import State
+from loopmode.core.text import head
+from loopmode.memory.checkpoints import Checkpointer
+from loopmode.memory.transcript import Transcripts
+from loopmode.run.casting import Cast, cast
+from loopmode.run.control import Control
+from loopmode.run.stage import Stage
+from loopmode.run.writer import Writer
+from loopmode.system import config, inbox
+from loopmode.system.journal import Journal
+from loopmode.system.layout import Layout
+from loopmode.system.notify import Alerts
+from loopmode.system.process import Keeper, sweep
+from loopmode.system.templates import Templates
+from loopmode.system.workspace import Workspace
+from loopmode.system.worktree import work_folder
+from loopmode.turn.agent import Standby
+
+# A snapshot this young stands in for a new one: no person's edit fits between the two.
+SNAPSHOT_IS_FRESH_SECONDS = 0.05
+LITTER = tuple(pattern for adapter in PRESETS.values() for pattern in adapter.litter)
+
+
+class Display(Protocol):
+    def show(self, entry: Entry) -> None: ...
+
+    def snapshot_progress(self, done: int, total: int) -> None: ...
+
+    def started(self) -> None:
+        """The setup is sound and announced, and the work begins."""
+
+
+@dataclass
+class Run:
+    layout: Layout
+    settings: Settings
+    cast: Cast
+    stage: Stage
+    journal: Journal
+    control: Control
+    keeper: Keeper
+    mask: Masker
+    templates: Templates
+    transcripts: Transcripts
+    standby: Standby
+    workspace: Workspace = field(init=False)
+    writer: Writer = field(init=False)
+    checkpointer: Checkpointer = field(init=False)
+    stored_settings: dict[str, object] = field(default_factory=dict)  # To put back if `.loop/` is deleted.
+    queue: Queue = field(default_factory=Queue)  # As last read.
+    activity: inbox.Activity = field(default_factory=inbox.Activity)  # As last written.
+    checkpoint_started: int = 0
+    faults: int = 0  # Of the runner's own steps, in a row.
+    _snapshot: tuple[str, float] = ("", float("-inf"))
+
+    @property
+    def state(self) -> State:
+        return self.journal.state
+
+    def log(self, record: Record) -> None:
+        self.journal.append(record)
+
+    def notice(self, message: str, alert: Literal["stuck", "fatal", "check", "disk"] | None = None) -> None:
+        self.log(Notice(message=head(self.mask(message), 2000), alert=alert))
+
+    def snapshot(self, *, or_the_last: bool = False) -> str:
+        """`or_the_last` is for a caller that has run nothing since."""
+        tree, taken = self._snapshot
+        if not or_the_last or time.monotonic() - taken > SNAPSHOT_IS_FRESH_SECONDS:
+            tree = self.workspace.snapshot()
+            self._snapshot = tree, time.monotonic()
+        return tree
+
+    def forget_snapshot(self) -> None:
+        self._snapshot = "", float("-inf")
+
+    @contextmanager
+    def editing_queue(self) -> Iterator[Queue]:
+        with inbox.queue(self.layout).edit() as self.queue:
+            yield self.queue
+
+    def show_activity(self, activity: inbox.Activity) -> None:
+        self.activity = replace(activity, finishing=self.control.finish, time=time.time())
+        with suppress(OSError):  # Only the live view misses it.
+            inbox.activity(self.layout).write(self.activity, durable=False)
+
+
+@contextmanager
+def open_run(layout: Layout, settings: Settings, display: Display) -> Iterator[Run]:
+    """The caller holds the folder. Whatever an earlier runner left running is ended first."""
+    with ExitStack() as stack:
+        journal = stack.enter_context(Journal(layout))
+        journal.listeners.append(display.show)
+        goal, start = journal.state.goal, journal.state.start
+        assert goal is not None
+        control = Control(layout)
+        stack.callback(control.close)
+        if start:
+            sweep(goal.run)
+        keeper = stack.enter_context(Keeper(goal.run))
+        folder = work_folder(layout, settings, goal.run)
+        stage = Stage.set_up(layout, folder, agent_path=start.program.rpartition("/")[0] if start else "")
+        mask = Masker(stage.inherited)
+        transcripts = Transcripts(layout, settings, mask)
+        stack.callback(transcripts.close)
+        run = Run(
+            layout, settings, cast(settings), stage, journal, control, keeper, mask, Templates(layout), transcripts,
+            Standby(keeper), stored_settings=config.read_values(layout.config), queue=inbox.queue(layout).read(),
+        )  # fmt: skip
+        run.workspace = Workspace(
+            layout, folder, settings, litter=LITTER, notice=run.notice, progress=display.snapshot_progress
+        )
+        current: Callable[[], Settings] = lambda: run.settings  # noqa: E731
+        alerts = Alerts(keeper, current, folder=layout.project, env=stage.inherited, goal=goal.goal, notice=run.notice)
+        journal.listeners.append(alerts)
+        stack.callback(alerts.close)
+        run.writer = Writer(run)
+        ask = run.writer.ask if run.cast.writer else None
+        run.checkpointer = Checkpointer(layout, run.templates, ask=ask, log=run.log, mask=mask)
+        stack.callback(wind_down, run)
+        yield run
+
+
+def wind_down(run: Run) -> None:
+    """End whatever runs beside the loop. A checkpoint that is nearly written gets a moment, unless we are in haste."""
+    run.standby.discard()
+    run.writer.close(hurry=run.control.stopping)
+    run.checkpointer.close()

@@ -1,0 +1,136 @@
+"""A checklist of the setup. It calls no model."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from loopmode.core.errors import UsageError
+from loopmode.core.secrets import Masker
+from loopmode.core.settings import Settings
+from loopmode.core.text import number, one_line
+from loopmode.run.casting import Cast, Player, cast, locate, require_abilities
+from loopmode.run.probing import resolve_model
+from loopmode.run.stage import Stage
+from loopmode.system import config, inbox, journal, lock, notify, process
+from loopmode.system.check import run_check
+from loopmode.system.git import require_git
+from loopmode.system.layout import Layout
+
+LOW_DISK_BYTES = 200_000_000
+VERSION_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Literal["ok", "skipped", "failed"]
+    detail: str
+
+
+class _Skipped(Exception):
+    pass
+
+
+def examine(layout: Layout, flags: config.Values) -> Iterator[Finding]:
+    yield _finding("git", _git)
+    yield _finding("disk", lambda: _disk(layout))
+    yield _finding("state", lambda: _state(layout))
+    try:
+        settings = config.load_settings(layout, flags)
+        notify.validate(settings)
+    except UsageError as error:
+        yield Finding("settings", "failed", str(error))
+        return
+    yield Finding("settings", "ok", "valid")
+    start = journal.catch_up(layout).state.start
+    # A scratch `.loop/`, so that a look changes nothing in the project.
+    with tempfile.TemporaryDirectory() as scratch, process.Keeper(Path(scratch).name) as keeper:
+        Layout(Path(scratch)).create()
+        folder = Path(start.folder) if start and settings.worktree else layout.project
+        stage = Stage.set_up(Layout(Path(scratch)), folder)
+        yield from _agents(keeper, stage, settings)
+        yield _finding("check", lambda: _check(keeper, stage, settings, busy=lock.is_held(layout.project)))
+
+
+def _finding(name: str, look: Callable[[], str]) -> Finding:
+    mask = Masker(os.environ)
+    try:
+        return Finding(name, "ok", mask(look()))
+    except _Skipped as reason:
+        return Finding(name, "skipped", str(reason))
+    except (UsageError, OSError) as error:
+        return Finding(name, "failed", mask(str(error)))
+
+
+def _git() -> str:
+    require_git()
+    return shutil.which("git") or ""
+
+
+def _disk(layout: Layout) -> str:
+    free = shutil.disk_usage(layout.project).free
+    if free < LOW_DISK_BYTES:
+        raise UsageError(f"only {free / 1e6:.0f} MB is free. Make room for snapshots and transcripts.")
+    return f"{free / 1e9:.1f} GB free"
+
+
+def _state(layout: Layout) -> str:
+    inbox.queue(layout).read()
+    state = journal.read_state(layout)
+    if state.goal is None and layout.log.exists():
+        raise UsageError(f"{layout.log} has no goal in it. `loop end` archives it.")
+    return f"{state.phase}, iteration {state.iteration}" if state.goal else "no run yet"
+
+
+def _agents(keeper: process.Keeper, stage: Stage, settings: Settings) -> Iterator[Finding]:
+    try:
+        players = cast(settings)
+    except UsageError as error:
+        yield Finding("agent", "failed", str(error))
+        return
+    for role, player in vars(players).items():
+        if player and (role == "main" or player != players.main):
+            yield from _agent(keeper, stage, settings, player, "" if role == "main" else f"{role} ")
+
+
+def _agent(keeper: process.Keeper, stage: Stage, settings: Settings, player: Player, role: str) -> Iterator[Finding]:
+    def version() -> str:
+        if not player.is_preset:
+            raise _Skipped("a command is not run, since that might call a model")
+        output = bytearray()
+        process.run(
+            keeper, [*player.words, "--version"], cwd=stage.folder, env=stage.inherited, timeout=VERSION_SECONDS,
+            on_output=lambda piece: output.extend(piece.data if isinstance(piece, process.Stdout) else b""),
+        )  # fmt: skip
+        if not output.strip():
+            raise UsageError(f"`{player.name} --version` printed nothing. Reinstall it: {player.adapter.install}")
+        return one_line(output.decode(errors="replace"), 80)
+
+    def abilities() -> str:
+        require_abilities(Cast(player), settings)
+        able = [name.replace("_", " ") for name, has in vars(player.adapter.abilities).items() if has]
+        return ", ".join(able) or "none"
+
+    def model() -> str:
+        if resolved := resolve_model(keeper, stage, player, settings, model=player.model):
+            return resolved
+        raise _Skipped(f"{player.name} did not list its models, so the first turn will tell")
+
+    yield (found := _finding(f"{role}agent", lambda: locate(player, stage.folder)))
+    if found.status == "ok":
+        yield from (_finding(role + look.__name__, look) for look in (version, abilities, model))
+
+
+def _check(keeper: process.Keeper, stage: Stage, settings: Settings, *, busy: bool) -> str:
+    if not settings.check or busy:
+        raise _Skipped("a runner is working here" if settings.check else "none is set")
+    found = run_check(keeper, settings.check, settings, folder=stage.folder, env=stage.environment(0), mask=str)
+    assert found is not None  # Nothing cancels it.
+    check = found[0]
+    if check.check == "error":
+        raise UsageError(f"it cannot run ({check.check_detail}). Fix the command, or raise --check-timeout.")
+    return f"runs: {check.check}, " + ("no score" if check.score is None else f"score {number(check.score)}")

@@ -1,0 +1,86 @@
+"""`loop prepare`: one turn that writes the goal file and the check."""
+
+import os
+import time
+from pathlib import Path
+
+from loopmode.core import endings
+from loopmode.core.errors import UsageError
+from loopmode.core.goal import split_criteria
+from loopmode.core.markers import read_markers
+from loopmode.core.records import Entry, Stop, TurnEnd, TurnStart
+from loopmode.core.text import count, number
+from loopmode.memory import specs
+from loopmode.run import between, checks, goals, settling, upkeep
+from loopmode.run.context import Run
+from loopmode.run.turns import play
+from loopmode.system import config
+from loopmode.turn.driver import Message
+
+
+def prepare(run: Run, source: Path | None) -> Stop:
+    ends: list[TurnEnd] = []
+
+    def note_end(entry: Entry) -> None:
+        if isinstance(entry.record, TurnEnd):
+            ends.append(entry.record)
+
+    run.journal.listeners.append(note_end)
+    player = run.cast.main
+    while not (stop := _reason_to_stop(run)):
+        if between.is_waiting(run):
+            between.obey(run)
+            between.wait(run)
+            continue
+        start = TurnStart(iteration=0, role="prepare", agent=player.name, model=player.model, before=run.snapshot())
+        reply = play(run, player, start, _prompt(run, source), [])
+        if ends[-1].failure:
+            settling.fail(run, ends[-1].failure, 0)
+        elif ends[-1].cut != "stop":
+            return _review(run, reply)
+    return stop
+
+
+def _reason_to_stop(run: Run) -> Stop | None:
+    if upkeep.attend(run) or run.control.finish:
+        return between.reason_to_stop(run)
+    return endings.unfixable(run.state) or endings.out_of_budget(run.state, run.settings, time.time())
+
+
+def _is_stale(run: Run) -> bool:
+    goal = run.state.goal
+    return bool(goal and goals.is_stale(run.layout, goal, goals.read_limited(run.stage.folder / run.settings.file)))
+
+
+def _prompt(run: Run, source: Path | None) -> Message:
+    objective, criteria = split_criteria(run.state.goal.goal if run.state.goal else "")
+    text = run.templates.render(
+        "prepare.md", objective=objective, criteria=criteria, settings=run.settings, stale=_is_stale(run),
+        source=goals.read_limited(source) if source else "", source_name=source,
+    )  # fmt: skip
+    return Message(run.mask(text) + "\n")
+
+
+def _review(run: Run, reply: str) -> Stop:
+    """Believe the files, not the reply."""
+    name, markers = run.settings.file, read_markers(reply)
+    content = goals.read_limited(run.stage.folder / name)
+    if not content or _is_stale(run):
+        raise UsageError(f"the agent did not write {name}. Run `loop prepare` again, or write it yourself.")
+    specs.capture_from_reply(run.layout, reply)
+    run.notice(f"{name} ({count(len(content.splitlines()), 'line')}):\n{content}")
+    if "GOAL_READY" not in markers:
+        run.notice(f"The agent did not end with GOAL_READY, so {name} may be unfinished.")
+    script = run.stage.folder / "check.sh"
+    found = None if not script.is_file() else "./check.sh" if os.access(script, os.X_OK) else "sh check.sh"
+    command = run.settings.check or markers.get("CHECK", "").strip("`") or found
+    if command:
+        config.store_settings(run.layout, {"check": command})
+        check, _ = checks.measure(run, 0, command)
+        score = "no score" if check.score is None else f"score {number(check.score)}"
+        run.notice(
+            f"Check: {command}\n{check.check} ({check.check_detail}), {score}\n{check.check_output[-600:]}".strip()
+        )
+    else:
+        run.notice("There is no check. Without one, only a review can tell that the goal is met.")
+    return Stop(phase="stopped" if run.state.baseline else "new", reason=f"prepared; read {name} and the check")

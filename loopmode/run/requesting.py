@@ -1,0 +1,95 @@
+"""From a command line to a run that is ready to open. Nothing is changed until all of the input is known to be good."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from loopmode.core import endings
+from loopmode.core.errors import UsageError
+from loopmode.core.goal import checked_goal
+from loopmode.core.secrets import Masker
+from loopmode.core.settings import Settings
+from loopmode.core.state import RUNNING, State
+from loopmode.run import goals
+from loopmode.run.casting import cast, locate, require_abilities
+from loopmode.system import config, journal, notify
+from loopmode.system.git import require_git
+from loopmode.system.layout import Layout
+
+
+@contextmanager
+def holding(layout: Layout) -> Iterator[None]:
+    """Hold the folder. A first run that is refused before it starts leaves no `.loop/` behind."""
+    is_new = not layout.root.exists()
+    with journal.exclusive(layout):
+        if not is_new:
+            layout.create()
+        try:
+            yield
+        except UsageError:
+            if is_new and journal.catch_up(layout).state.start is None:
+                shutil.rmtree(layout.root, ignore_errors=True)
+            raise
+
+
+def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: bool) -> tuple[Settings, list[str]]:
+    """Store the goal and the flags. Returns the settings, and what the operator should be told.
+
+    With no text, the goal is the stored one, or else the goal file.
+    """
+    state = journal.catch_up(layout).state
+    from_file = state.goal.from_file if text is None and state.goal else text is None
+    if text is not None:
+        goal = checked_goal(text)
+    else:
+        goal = state.goal.goal if state.goal else goals.goal_in_file(layout, config.load_settings(layout, flags))
+    goal = Masker(os.environ)(goal)
+    replaces = text is not None and goals.replaces_the_run(state, goal)
+    settings = config.load_settings(None if replaces else layout, flags)
+    stored, notices = {name: value for name, value in flags.items() if name != "detach"}, []
+    require_sense(layout, settings)
+    if to_run:
+        stored["agent"] = require_setup(layout, settings)
+        settings = replace(settings, agent=str(stored["agent"]))
+        if not replaces and (lifted := _lifted_cap(state, settings, flags)):
+            stored["max"], settings = "", replace(settings, max=None)
+            notices.append(lifted)
+    layout.create()
+    if replaces:
+        notices.append(f"Archived the last run as {goals.archive(layout)}.")
+    if replaces or state.goal is None:
+        goals.store_goal(layout, goal, from_file=from_file)
+    config.store_settings(layout, stored)
+    return settings, notices
+
+
+def require_sense(layout: Layout, settings: Settings) -> None:
+    notify.validate(settings)
+    goals.read_limited(layout.project / settings.file)
+
+
+def require_setup(layout: Layout, settings: Settings) -> str:
+    """Returns the agent, which is then stored, so that installing another does not change a run's."""
+    require_git()
+    for name, given in (("--target", settings.target is not None), ("--keep-best", settings.keep_best)):
+        if given and not settings.check:
+            raise UsageError(f"{name} has nothing to go by without a check. Add --check.")
+    players = cast(settings)
+    for player in players.players():
+        locate(player, layout.project)
+    require_abilities(players, settings)
+    return players.main.agent
+
+
+def _lifted_cap(state: State, settings: Settings, flags: config.Values) -> str | None:
+    """A run that was paused goes on past a cap, but not past a budget: that is money."""
+    if state.phase in (*RUNNING, "interrupted"):
+        return None
+    if used_up := endings.used_up_budget(state, settings, time.time()):
+        raise UsageError(f"{used_up}. Raise it to resume, as in `loop resume {used_up.split()[0]} ...`.")
+    if settings.max and state.iteration >= settings.max and "max" not in flags:
+        return f"--max {settings.max} was used up, and is lifted. `loop resume --max N` sets a new cap."
+    return None

@@ -1,0 +1,99 @@
+"""What the runner does wherever it is, even in the middle of a turn or a check: listen, reload and repair."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from loopmode.core.errors import UsageError
+from loopmode.core.text import some
+from loopmode.run.casting import cast, locate, require_abilities
+from loopmode.run.context import Run
+from loopmode.system import config, inbox, notify
+from loopmode.system.journal import DISK_FULL
+
+HEARTBEAT_SECONDS = 30  # So that a crash loses little of the time that --max-time counts.
+MIN_FREE_BYTES = 500_000
+DISK_POLL_SECONDS = 1
+T = TypeVar("T")
+
+
+def attend(run: Run) -> bool:
+    """Says whether the run must stop now."""
+    if not os.fstat(run.control.bell.descriptor).st_nlink:
+        repair(run)
+    if run.control.listen():
+        try:
+            run.queue = inbox.queue(run.layout).read()
+        except UsageError as error:
+            run.notice(str(error))
+    if run.control.requests and run.control.pop("reload"):
+        reload(run)
+    if run.control.finish != run.activity.finishing or time.time() - run.activity.time > HEARTBEAT_SECONDS:
+        run.show_activity(run.activity)
+    return run.control.stopping
+
+
+def reload(run: Run) -> None:
+    """A mistake in the settings must not end a run that was going well, so the old ones stay."""
+    try:
+        settings = config.load_settings(run.layout)
+        players = cast(settings)
+        for player in players.players():
+            locate(player, run.stage.folder)
+        require_abilities(players, settings)
+        notify.validate(settings)
+    except UsageError as error:
+        return run.notice(f"Not reloaded: {error}")
+    run.settings = run.workspace.settings = settings
+    run.cast, run.stored_settings = players, config.read_values(run.layout.config)
+    run.templates.forget()
+    run.standby.discard()
+    protected = run.workspace.adopt_protected()
+    return run.notice(
+        "Reloaded the settings and the prompts" + (f", and protected {some(protected)}." if protected else ".")
+    )
+
+
+def repair(run: Run) -> None:
+    """Put back what an agent's clean-up removed from `.loop/`."""
+    layout = run.layout
+    layout.create()
+    if not os.fstat(run.control.bell.descriptor).st_nlink:
+        run.control.bell.put_back()
+    if not layout.config.exists():
+        config.store_settings(layout, run.stored_settings)
+    if run.journal.put_back():
+        run.stage.install_loop()
+        run.transcripts.put_back()
+        inbox.queue(layout).write(run.queue)
+        run.notice(
+            ".loop/ was deleted. The log, the state, the settings and the queue are back. Lost: earlier snapshots, "
+            "transcripts, checkpoints, notes, specs, feedback, prompt overrides and archived runs."
+        )
+
+
+def has_space(run: Run) -> bool:
+    return shutil.disk_usage(run.layout.project).free >= MIN_FREE_BYTES and run.journal.flush()
+
+
+def wait_for_space(run: Run) -> None:
+    run.notice("The disk is full. Waiting for space.", alert="disk")
+    while True:
+        run.control.sleep(DISK_POLL_SECONDS)
+        if attend(run) or run.control.finish:
+            return None
+        if has_space(run):
+            return run.notice("The disk has space again.")
+
+
+def with_space(run: Run, step: Callable[[], T]) -> T:
+    """For a step whose input would be lost if it failed."""
+    while True:
+        try:
+            return step()
+        except OSError as error:
+            if error.errno not in DISK_FULL or run.control.stopping or run.control.finish:
+                raise
+            wait_for_space(run)

@@ -1,0 +1,1 @@
+"""One turn: an adapter over a child process, with its timers and its guardian."""

@@ -1,0 +1,109 @@
+"""An agent's process, and the standby that boots while another turn runs."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from loopmode.agents.base import Adapter, CloseInput, Command, Output, Send
+from loopmode.core.events import Event
+from loopmode.system.documents import write_atomically
+from loopmode.system.process import Child, Exit, Keeper, Stderr, Stdout
+
+STDERR_BYTES = 4000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a booted process depends on."""
+
+    command: Command
+    handshake: list[Output]
+    environment: Mapping[str, str]
+    folder: str
+    pty: bool
+
+    @classmethod
+    def of(cls, adapter: Adapter, prompt: str, *, pty: bool) -> "Recipe":
+        launch = adapter.launch
+        return cls(adapter.command(prompt), adapter.boot(), launch.environment, str(launch.folder), pty)
+
+
+@dataclass
+class Agent:
+    """Speaks in events, whatever the process speaks."""
+
+    adapter: Adapter
+    recipe: Recipe
+    child: Child
+    exit_code: int | None = None
+    stderr: bytes = b""  # Its end.
+    _unread: list[Stdout | Stderr | Exit] = field(default_factory=list)
+
+    @classmethod
+    def boot(cls, keeper: Keeper, adapter: Adapter, recipe: Recipe) -> "Agent":
+        for path, content in recipe.command.files.items():
+            write_atomically(path, content.encode(errors="replace"), durable=False)
+        env = {**recipe.environment, **recipe.command.env}
+        agent = cls(
+            adapter, recipe, keeper.spawn(recipe.command.argv, cwd=adapter.launch.folder, env=env, pty=recipe.pty)
+        )
+        agent.perform(recipe.handshake)
+        return agent
+
+    def perform(self, outputs: Iterable[Output]) -> list[Event]:
+        """Carry out what the adapter wants done to the process, and return the rest."""
+        found: list[Event] = []
+        for output in outputs:
+            if isinstance(output, Send):
+                self.child.send(output.data)
+            elif isinstance(output, CloseInput):
+                self.child.close_input()
+            else:
+                found.append(output)
+        return found
+
+    def poll(self, timeout: float, wake: Sequence[int]) -> list[Stdout | Stderr | Exit]:
+        unread, self._unread = self._unread, []
+        return unread or self.child.poll(timeout, wake)
+
+    def translate(self, pieces: Iterable[Stdout | Stderr | Exit]) -> Iterator[Event]:
+        for piece in pieces:
+            if isinstance(piece, Stdout):
+                yield from self.perform(self.adapter.feed(piece.data))
+            elif isinstance(piece, Stderr):
+                self.stderr = (self.stderr + piece.data)[-STDERR_BYTES:]
+                yield from self.perform(self.adapter.feed_stderr(piece.data))
+            else:
+                self.exit_code = piece.code
+                yield from self.perform(self.adapter.feed(b""))
+                yield from self.perform(self.adapter.exited(piece.code))
+
+    def is_alive(self) -> bool:
+        self._unread += self.child.poll(0)
+        return not any(isinstance(piece, Exit) for piece in self._unread)
+
+
+class Standby:
+    """At most one process, booted early. It opens no conversation until its turn, so it reads nothing stale."""
+
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+        self._agent: Agent | None = None
+
+    def prepare(self, adapter: Adapter, *, pty: bool) -> None:
+        if self._agent is None:
+            self._agent = Agent.boot(self._keeper, adapter, Recipe.of(adapter, "", pty=pty))
+
+    def take(self, adapter: Adapter, prompt: str, *, pty: bool) -> Agent:
+        """The standby if it is just what this turn needs, and otherwise a new process."""
+        recipe = Recipe.of(adapter, prompt, pty=pty)
+        if self._agent and self._agent.recipe == recipe and self._agent.is_alive():
+            agent, self._agent = self._agent, None
+            agent.adapter = adapter
+            return agent
+        self.discard()
+        return Agent.boot(self._keeper, adapter, recipe)
+
+    def discard(self) -> None:
+        if self._agent:
+            self._agent.child.end()
+            self._agent = None

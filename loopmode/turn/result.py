@@ -1,0 +1,80 @@
+"""Reads a finished turn: its reply, its markers, and whether it failed."""
+
+import signal
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+
+from loopmode.core import events
+from loopmode.core.failures import classify, provider_error
+from loopmode.core.markers import read_markers, without_echo
+from loopmode.core.records import Alarm, Failure, TurnEnd
+from loopmode.core.text import one_line, plain, some, tail
+from loopmode.turn.driver import Turn
+
+LOGGED_REPLY_CHARACTERS = 1200
+Mask = Callable[[str], str]
+
+
+def reply_of(turn: Turn, mask: Mask) -> str:
+    """The final reply, if it can be trusted: runaway text goes nowhere."""
+    if turn.cut == "runaway" or not turn.prompt:
+        return ""
+    return without_echo(mask(plain(turn.tally.reply)), turn.prompt.text).strip()
+
+
+def result_of(turn: Turn, mask: Mask, *, iteration: int, changed_files: bool, now: datetime) -> TurnEnd:
+    tally, reply = turn.tally, reply_of(turn, mask)
+    failure = failure_of(turn, mask, changed_files=changed_files, now=now)
+    was_cut = tally.end == events.End("length") and not failure
+    return TurnEnd(
+        **vars(tally.spend),
+        iteration=iteration,
+        model=tally.model,
+        reply=tail(reply, LOGGED_REPLY_CHARACTERS),
+        markers={} if failure or turn.cut else read_markers(reply),
+        tool_calls=tally.tool_calls if turn.agent.adapter.abilities.tools else None,
+        results_digest=tally.results_digest,
+        alarms=tuple(Alarm(alarm.kind, one_line(mask(alarm.evidence))) for alarm in turn.alarms),
+        cut=turn.cut,
+        truncated=("starved" if tally.starved else "length") if was_cut else None,
+        continuations=turn.continuations,
+        failure=failure,
+        conversation=tally.conversation,
+    )
+
+
+def failure_of(turn: Turn, mask: Mask, *, changed_files: bool, now: datetime) -> Failure | None:
+    error = _error(turn, changed_files)
+    if error is None:
+        return None
+    failure = classify(replace(error, message=mask(error.message)), now, turn.settings)
+    login = turn.agent.adapter.login
+    return replace(failure, fix=f"{failure.fix} {login}".strip()) if failure.kind == "fatal" and login else failure
+
+
+def _error(turn: Turn, changed_files: bool) -> events.Error | None:
+    """From the error channel, the final event and the exit code together; never from the text of a healthy turn."""
+    agent, tally = turn.agent, turn.tally
+    stderr = plain(agent.stderr.decode(errors="replace")).strip()
+    if tally.error and turn.cut in (None, "timeout"):
+        return tally.error
+    if turn.cut:
+        return events.Error(turn.cut_reason, kind="transient") if turn.cut == "timeout" else None
+    if tally.end is None and agent.exit_code is not None:
+        return events.Error(f"the agent {_how_it_ended(agent.exit_code)}" + (f": {stderr[-1000:]}" if stderr else ""))
+    if changed_files or not turn.prompt:
+        return None
+    if tally.denied and len(tally.denied) >= tally.tool_calls:
+        return events.Error(f"every command was denied: {some(tally.denied, 3)}", kind="fatal")
+    if agent.adapter.plain_text and (message := provider_error(tally.reply.strip() or stderr)):
+        return events.Error(message)
+    if not tally.reply.strip() and not tally.tool_calls and tally.end != events.End("length"):
+        return events.Error("the agent gave an empty reply and changed nothing", kind="transient")
+    return None
+
+
+def _how_it_ended(code: int) -> str:
+    if code < 0:
+        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"exited with code {code}" if code else "exited before it had finished"

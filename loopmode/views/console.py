@@ -1,0 +1,73 @@
+"""The runner's own output: the live view in a terminal, and plain lines anywhere else."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from loopmode.core.endings import SETUP_FAULT
+from loopmode.core.records import Entry, Stop
+from loopmode.core.text import plain
+from loopmode.system.background import Background
+from loopmode.system.layout import Layout
+from loopmode.views import lines, progress, terminal
+
+DRAIN_SECONDS = 5
+STDOUT, STDERR = 1, 2
+Line = tuple[str, int]  # The text, and where it goes.
+
+
+class Console:
+    """Once the run is under way, lines are written on a thread, so that a stalled reader cannot stall it."""
+
+    def __init__(self, layout: Layout, *, live: bool = True, on_start: Callable[[], None] | None = None) -> None:
+        self._layout, self._may_go_live, self._on_start = layout, live, on_start
+        self._progress = ExitStack()
+        self.snapshot_progress = self._progress.enter_context(progress.first_snapshot())
+        self._printer: Background[Line] | None = None
+        self._put: Callable[[Line], None] = _write
+        self._view: threading.Thread | None = None
+        self._over = threading.Event()
+
+    def __enter__(self) -> "Console":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._progress.close()
+        self._leave_live_view()
+        if self._printer:
+            self._printer.close(DRAIN_SECONDS)
+
+    def started(self) -> None:
+        if self._on_start:
+            self._on_start()
+        self._printer = Background(_write)
+        self._put = self._printer.put
+        if self._may_go_live and terminal.available():
+            from loopmode.views import live
+
+            self._view = threading.Thread(target=live.show, args=[self._layout], kwargs={"until": self._over})
+            self._view.start()
+
+    def show(self, entry: Entry) -> None:
+        self._progress.close()
+        if isinstance(entry.record, Stop):
+            self._leave_live_view()
+        if isinstance(entry.record, Stop) and entry.record.exit_code == SETUP_FAULT:
+            self._put((f"loop: {plain(entry.record.reason)}", STDERR))  # Like any other usage error.
+        elif not (self._view and self._view.is_alive()) and (line := lines.describe(entry)):
+            self._put((line, STDOUT))
+
+    def _leave_live_view(self) -> None:
+        self._over.set()
+        if self._view:
+            self._view.join()
+
+
+def _write(line: Line) -> None:
+    """Unbuffered, and indifferent to a reader that has gone or a disk that is full."""
+    text, descriptor = line
+    data = (text + "\n").encode(errors="replace")
+    with suppress(OSError):
+        while data:
+            data = data[os.write(descriptor, data) :]
