@@ -2,6 +2,7 @@
 
 import fnmatch
 import functools
+import itertools
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -80,6 +81,12 @@ def matches(path: str, globs: Iterable[str]) -> bool:
         if pattern in (".", *names) or any(map(_any_of((pattern, pattern.replace("**/", ""))).match, names)):
             return True
     return False
+
+
+def literal_start(glob: str) -> str:
+    """The parts of a glob that come before its first wildcard."""
+    parts = posixpath.normpath(glob).lstrip("/").split("/")
+    return "/".join(itertools.takewhile(set("*?[").isdisjoint, parts))
 
 
 def edited_tests(changes: Iterable[Change], goal_file: str) -> list[str]:

@@ -36,7 +36,7 @@ def entry_on_disk(folder: Path, path: str) -> str | None:
         if stat.S_ISDIR(status.st_mode) or is_beyond_link(folder, path):
             return None
         if stat.S_ISLNK(status.st_mode):
-            return f"{SYMLINK} {blob_id(os.readlink(os.fsencode(file)))}"
+            return f"{SYMLINK} {blob_id(os.readlink(os.fsencode(file)))}"  # noqa: PTH115 (Path tidies the target)
         if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
             return UNSTORABLE
         return f"{EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE} {blob_id(file.read_bytes())}"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from loopmode.core.paths import is_cache
 from loopmode.core.text import plain, some, tail
+from loopmode.system.checkout import entry_on_disk
 from loopmode.system.documents import Document
 from loopmode.system.git import LOCATING_VARIABLES, GitError, Repository, join, line, split, user_git
 from loopmode.system.layout import Layout
@@ -47,22 +48,26 @@ class Commits:
         self._document = Document(layout.run / "uncommitted.json", Ledger)
         self._ledger = self._document.read()
         self._told: set[str] = set()
-        self._is_open = False
+        self._has_begun = self._document.path.exists()
+        self._head: str | None = ""  # When the user's paths were last checked; "" if they are due.
 
-    def open(self) -> None:
-        """Before any turn: what is uncommitted when the run begins is the user's."""
-        if self._is_open and self._document.path.exists():
-            return
+    def keep_up(self, *, is_committing: bool) -> None:
+        """With each snapshot. What is uncommitted when the run begins is the user's, until they commit or undo it."""
+        ledger = self._ledger
         with suppress(GitError):  # A repository that git cannot read refuses the commit, and says why there.
-            if not (self._is_open or self._document.path.exists()):
-                self._ledger.users = sorted(path for path in self._repository.uncommitted() if not is_cache(path))
             self._update_index()
-        self._save()
-        self._is_open = True
+            if not self._has_begun:
+                ledger.users = sorted(path for path in self._repository.uncommitted() if not is_cache(path))
+            elif is_committing and ledger.users and (head := self._repository.head()) != self._head:
+                ledger.users, self._head = sorted(self._repository.uncommitted().intersection(ledger.users)), head
+                self._save()
+        if not self._document.path.exists():
+            self._save()
+        self._has_begun = True
 
-    def note_users(self, paths: Iterable[str]) -> None:
-        if new := set(paths).difference(self._ledger.users):
-            self._ledger.users += sorted(new)
+    def note_users(self, paths: Collection[str]) -> None:
+        if paths:
+            self._ledger.users, self._head = sorted({*self._ledger.users, *paths}), ""
             self._save()
 
     def note_agents(self, paths: Iterable[str]) -> None:
@@ -70,17 +75,14 @@ class Commits:
             self._ledger.agents += sorted(new)
             self._save()
 
-    def commit(self, message: str, run: Run, is_storable: Callable[[str], bool]) -> Committed:
+    def commit(self, message: str, run: Run, *, withheld: set[str]) -> Committed:
         """Commit all that the agent has left uncommitted, with the user's hooks."""
         try:
-            paths = self._due(is_storable)
+            paths = self._due(withheld)
             if not paths:
                 return Committed()
             with self._committing(paths) as index:
-                # Deletions go first, since a file may be taking the place of a folder, or the reverse.
-                ordered = sorted(paths, key=lambda path: (self._folder / path).is_file())
-                update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-                user_git(self._folder, *update, input=join(ordered), GIT_INDEX_FILE=index)
+                self._stage(paths, index)
                 if not user_git(self._folder, "diff", "--cached", "--raw", GIT_INDEX_FILE=index):
                     return Committed()
                 parent = self._repository.head()
@@ -89,6 +91,7 @@ class Commits:
                 code, output = run(["env", *unset, f"GIT_INDEX_FILE={index}", *commit])
                 if (head := self._repository.head()) == parent:
                     return Committed(refused=tail(plain(output).strip(), 2000) or f"git commit gave exit {code}")
+                self._head = head if self._head == parent else ""
                 return Committed(id=head)
         except GitError as error:
             return Committed(refused=str(error))
@@ -116,16 +119,22 @@ class Commits:
             commit = line(user_git(folder, *identity, "commit-tree", "-p", head, "-m", message, tree))
             user_git(folder, *identity, "update-ref", "-m", message, "HEAD", commit, head)
 
-    def _due(self, is_storable: Callable[[str], bool]) -> list[str]:
+    def _due(self, withheld: set[str]) -> list[str]:
         self._update_index()
         ledger, uncommitted = self._ledger, self._repository.uncommitted()
-        ledger.users = [path for path in ledger.users if path in uncommitted]
         ledger.agents = [path for path in ledger.agents if path in uncommitted]
         shared = set(ledger.agents).intersection(ledger.users)
         if untold := sorted(shared - self._told):
             self._notice(plain(f"Left out of commits, since you have uncommitted changes there too: {some(untold)}"))
         self._told = shared
-        return [path for path in ledger.agents if path not in shared and is_storable(path)]
+        return [path for path in ledger.agents if path not in shared and path not in withheld]
+
+    def _stage(self, paths: list[str], index: str) -> None:
+        gone = {path for path in paths if entry_on_disk(self._folder, path) is None}
+        for options, chosen in ((["--force-remove"], gone), (["--add", "--replace"], set(paths) - gone)):
+            if chosen:
+                update = ("update-index", *options, "-z", "--stdin")
+                user_git(self._folder, *update, input=join(sorted(chosen)), GIT_INDEX_FILE=index)
 
     @contextmanager
     def _committing(self, paths: list[str]) -> Iterator[str]:

@@ -94,7 +94,7 @@ class Index:
         places = {".gitignore"} | {f"{folder}/.gitignore" for path in paths for folder in parents(path)}
         entries = {place: self._snapshots.entry(tree, place) for place in places}
         rules = {place: entry for place, entry in entries.items() if entry and not entry.startswith(SYMLINK)}
-        if not (paths and rules):
+        if not rules:
             return set()
         with tempfile.TemporaryDirectory() as scratch:
             for place, entry in rules.items():

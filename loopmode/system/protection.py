@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loopmode.core.paths import Change, is_cache, is_own, matches, parents
+from loopmode.core.paths import Change, is_cache, is_own, literal_start, matches, parents
 from loopmode.core.scripts import check_scripts
 from loopmode.core.settings import Settings
 from loopmode.core.text import plain, some
@@ -20,6 +20,7 @@ SPARE_COPY_BYTES = 4_000_000  # Kept in memory, for an agent that deletes `.loop
 
 @dataclass
 class Reference:
+    tree: str = EMPTY  # The snapshot at the time.
     globs: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # Path -> entry.
 
@@ -30,7 +31,7 @@ class Protection:
         self._snapshots = Snapshots(layout)
         self._document = Document(layout.run / "protected.json", Reference)
         self._reference = self._document.read()
-        self._intact = EMPTY  # A snapshot in which no file but those of the reference matches a glob.
+        self._intact = EMPTY  # A snapshot without tampering. Only what has changed since then needs a look.
         self._spare_copies: dict[str, bytes] = {}
         self._scripts: tuple[str | None, set[str]] = (None, set())
         self._keep_spare_copies()
@@ -39,10 +40,10 @@ class Protection:
     def paths(self) -> list[str]:
         return sorted(self._reference.files)
 
-    def adopt(self, settings: Settings) -> None:
+    def adopt(self, tree: str, settings: Settings) -> None:
         globs = tuple(glob.removeprefix(f"{self._folder}/") for glob in settings.protect)
-        self._reference, self._intact = Reference(globs), EMPTY
-        self._add({*self._existing_scripts(settings), *self._matching(globs)}, settings)
+        self._reference, self._intact = Reference(tree, globs), EMPTY
+        self._add({*self._existing_scripts(settings), *(self._matching(tree, globs) if globs else ())}, settings)
 
     def put_back(self, settings: Settings) -> list[str]:
         if not self._document.path.exists():
@@ -58,7 +59,7 @@ class Protection:
                 self._notice(plain(f"Protected, but not put back, since no snapshot holds it: {some(applied.spared)}"))
             changed = applied.done
             scripts = self._existing_scripts(settings)
-        if appeared := {path for path in scripts - files.keys() if not self._recorder.is_withheld(path)}:
+        if (appeared := scripts - files.keys()) and (appeared := appeared - self._recorder.withheld()):
             self._add(appeared, settings)
         return changed
 
@@ -66,20 +67,16 @@ class Protection:
         files, globs = self._reference.files, self._reference.globs
         if not self._snapshots.has(self._intact):
             self._intact = EMPTY
+        changed = {change.path for change in self._snapshots.compare(self._intact, tree)}
+        suspects = changed | self._recorder.withheld() if self._intact != EMPTY else files.keys()
         folders = {folder for path in files for folder in parents(path)}
-        found = {}
-        for change in self._snapshots.compare(self._intact, tree):
-            path = change.path
-            if path in files:
-                found[path] = Change(path, change.new, files[path])
-            elif path in folders or not files.keys().isdisjoint(parents(path)) or (path not in scripts and matches(path, globs)):  # It is in a protected file's way.
-                found[path] = Change(path, change.new, None)
-        for path in files.keys() - found.keys():
-            if not os.path.lexists(self._folder / path) or self._intact == EMPTY or self._recorder.is_withheld(path):
-                found[path] = Change(path, self._snapshots.entry(tree, path), files[path])
-        tampering = [
-            change for path, change in found.items() if checkout.entry_on_disk(self._folder, path) != change.new
-        ]
+        others = changed - files.keys()
+        in_the_way = {path for path in others if path in folders or not files.keys().isdisjoint(parents(path))}
+        added = {path for path in others - scripts if matches(path, globs)}
+        added -= self._recorder.unseen_by(self._reference.tree, added)
+        paths = (files.keys() & suspects) | in_the_way | added
+        found = (Change(path, checkout.entry_on_disk(self._folder, path), files.get(path)) for path in paths)
+        tampering = [change for change in found if change.old != change.new]
         if not tampering:
             self._intact = tree
         return tampering
@@ -88,9 +85,9 @@ class Protection:
         if paths:
             self._recorder.include(paths)
             self._recorder.snapshot(settings.max_files)
-        entries = {path: checkout.entry_on_disk(self._folder, path) for path in sorted(paths)}
+        storable = sorted(paths - self._recorder.withheld())
+        entries = {path: checkout.entry_on_disk(self._folder, path) for path in storable}
         stored = {path: entry for path, entry in entries.items() if entry and self._snapshots.has(entry)}
-        stored = {path: entry for path, entry in stored.items() if not self._recorder.is_withheld(path)}
         if missed := sorted(paths - stored.keys()):
             self._notice(plain(f"Not protected, being left out of snapshots: {some(missed)}"))
         self._reference.files |= stored
@@ -106,15 +103,21 @@ class Protection:
         existing = [self._folder / path for path in self._scripts[1] if os.path.isfile(self._folder / path)]  # noqa: PTH113
         return outputs.inside(self._folder, [str(path) for script in existing for path in (script, script.resolve())])
 
-    def _matching(self, globs: tuple[str, ...]) -> Iterator[str]:
-        """Ignored files too, which git would not list."""
-        for parent, folders, files in os.walk(self._folder) if globs else ():
-            links = [name for name in folders if Path(parent, name).is_symlink()]
-            folders[:] = [name for name in folders if not (name == ".git" or is_own(name) or is_cache(name))]
-            for name in (*files, *links):
-                path = os.path.relpath(f"{parent}/{name}", self._folder)
-                if matches(path, globs) and not (name == ".git" or is_own(name) or is_cache(name)):
-                    yield path
+    def _matching(self, tree: str, globs: tuple[str, ...]) -> Iterator[str]:
+        """Ignored files too, but in an ignored folder only if a glob begins by naming it: `*.py` skips `build/`."""
+        stored = {change.path for change in self._snapshots.compare(EMPTY, tree)}
+        yield from (path for path in stored if matches(path, globs))
+        named = {literal_start(glob) for glob in globs}
+        folders = {folder for path in stored | named for folder in parents(path)}
+        for parent, inner, files in os.walk(self._folder):
+            prefix = f"{parent}/".removeprefix(f"{self._folder}/")
+            is_named = not named.isdisjoint(parents(prefix))
+            inner[:] = [
+                name
+                for name in inner
+                if _is_searched(name) and (is_named or prefix + name in folders or prefix + name in named)
+            ]
+            yield from (prefix + name for name in files if _is_searched(name) and matches(prefix + name, globs))
 
     def _keep_spare_copies(self) -> None:
         self._spare_copies, room = {}, SPARE_COPY_BYTES
@@ -131,3 +134,7 @@ class Protection:
             if not self._snapshots.has(entry):
                 self._snapshots.store(content)
         self._document.write(self._reference)
+
+
+def _is_searched(name: str) -> bool:
+    return not (name == ".git" or is_own(name) or is_cache(name))

@@ -94,15 +94,17 @@ class Recorder:
                     self._index.file.unlink(missing_ok=True)
             return self._take(max_files)
 
-    def is_withheld(self, path: str) -> bool:
-        """Whether some version of this file was kept out of the snapshots."""
-        return path in self._left_out.noticed or path in self._outputs()
+    def withheld(self) -> set[str]:
+        """Files of which some version was kept out of the snapshots, although no rule ignores them."""
+        return self._left_out.noticed.keys() | self._outputs()
 
     def unseen_by(self, tree: str, paths: Collection[str]) -> set[str]:
         """Of files that a snapshot lacks, those that may have existed all the same."""
-        withheld = self._left_out.noticed.keys() | self._outputs()
+        if not paths:
+            return set()
+        withheld = self.withheld()
         named = {path for path in paths if path in withheld or is_secret(path) or is_cache(path)}
-        return named | self._index.ignored_in(tree, paths)
+        return named | self._index.ignored_in(tree, paths) if self._snapshots.has(tree) else named
 
     def _take(self, max_files: int) -> str:
         known, self._tree = self._tree, None  # A failure below leaves the index in between.

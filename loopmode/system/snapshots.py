@@ -116,7 +116,11 @@ class Snapshots:
         return set() if tree == EMPTY else set(_ROW.findall(self.read(tree)))
 
     def _object(self, id: str) -> bytes:
+        file = self._objects / id[:2] / id[2:]
         try:
-            return zlib.decompress((self._objects / id[:2] / id[2:]).read_bytes())
-        except (FileNotFoundError, IsADirectoryError, zlib.error) as error:
+            return zlib.decompress(file.read_bytes())
+        except zlib.error as error:
+            file.unlink(missing_ok=True)  # A power cut leaves empty objects, and git never rewrites one that exists.
+            raise Lost(id) from error
+        except (FileNotFoundError, IsADirectoryError) as error:
             raise Lost(id) from error

@@ -40,7 +40,7 @@ def restore(layout: Layout, name: str, say: Callable[[str], None]) -> None:
             say(plain(message))
 
         target, label = _snapshot(layout, log.state, name)
-        settings = Settings(max_files=config.load(layout).max_files)
+        settings = Settings(max_files=config.load_settings(layout).max_files)
         workspace = Workspace(layout, _folder(layout, log.state), settings, litter=(), notice=notice)
         present = workspace.snapshot()
         if present == target:

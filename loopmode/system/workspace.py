@@ -43,7 +43,7 @@ class Workspace:
         self._layout.create()
         tree = self._recorder.snapshot(self.settings.max_files)
         if self._commits:
-            self._commits.open()
+            self._commits.keep_up(is_committing=self.settings.commit)
         return tree
 
     def changes(self, a: str, b: str) -> list[Change]:
@@ -62,8 +62,7 @@ class Workspace:
 
     def adopt_protected(self) -> list[str]:
         """The protected files as they are now become the ones to put back."""
-        self.snapshot()  # It refuses a folder that is too large to search.
-        self._protection.adopt(self.settings)
+        self._protection.adopt(self.snapshot(), self.settings)
         return self.protected()
 
     def put_back_protected(self) -> list[str]:
@@ -80,9 +79,9 @@ class Workspace:
         if applied.spared:
             self._notice(plain(f"Not reverted, being changed since the turn or older than it: {some(applied.spared)}"))
         if self._commits:
-            undone = {*applied.done, *(path for path in self.protected() if self.snapshots.has(before))}
+            undone = {*applied.done, *self._changed(after, checked).intersection(self.protected())}
             try:
-                self._commits.undo(head_before, undone & self._changed(before, after), f"Revert iteration {iteration}")
+                self._commits.undo(head_before, undone, f"Revert iteration {iteration}")
             except GitError as error:
                 self._notice(f"The revert is in the files but in no commit: {error}")
         return applied.done
@@ -97,14 +96,14 @@ class Workspace:
             return Committed(refused="the folder is in no git repository")
         self.note_work(before, after)
         self.note_user_changes(after, checked)
-        return self._commits.commit(message, run, self._is_storable)
+        return self._commits.commit(message, run, withheld=self._recorder.withheld())
 
     def note_work(self, before: str, after: str) -> None:
         """A turn that was kept but not committed. The next commit includes its files."""
         if self._commits and self.settings.commit:
             changes = self.changes(before, after)
             added = [change.path for change in changes if change.old is None]
-            older = self._recorder.unseen_by(before, added) if added else set()
+            older = self._recorder.unseen_by(before, added)
             self._commits.note_agents(change.path for change in changes if change.path not in older)
 
     def note_user_changes(self, a: str, b: str) -> None:
@@ -116,10 +115,6 @@ class Workspace:
 
     def _go_back(self, target: str, changes: list[Change]) -> checkout.Applied:
         extra = [change.path for change in changes if change.new is None]
-        older = self._recorder.unseen_by(target, extra) if extra else set()
+        older = self._recorder.unseen_by(target, extra)
         applied = checkout.apply(self._folder, self.snapshots, (c for c in changes if c.path not in older))
         return checkout.Applied(applied.done, sorted([*applied.spared, *older]))
-
-    def _is_storable(self, path: str) -> bool:
-        entry = checkout.entry_on_disk(self._folder, path)
-        return entry != checkout.UNSTORABLE and not self._recorder.is_withheld(path)

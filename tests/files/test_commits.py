@@ -1,0 +1,105 @@
+import pytest
+
+from loopmode.core.errors import UsageError
+from loopmode.system.commits import Committed
+
+
+def hook(desk, script):
+    desk.project.write(".git/hooks/pre-commit", f"#!/bin/sh\n{script}\n").chmod(0o755)
+
+
+def test_only_the_agents_work_is_committed(desk):
+    desk.sh("echo mine | tee -a README.md staged untracked; git add staged")
+    desk.open(commit=True)
+    desk.turn("echo 1 | tee -a README.md '*' .env nohup.out; git init -q nested; touch nested/a")
+    assert desk.commit().id == desk.git("rev-parse", "HEAD").strip()
+    assert desk.committed() == ["*"]
+    status = [" M README.md", "A  staged", "?? .env", "?? nested/", "?? nohup.out", "?? untracked"]
+    assert desk.git("status", "--porcelain").splitlines() == status
+    assert desk.notices[-1].endswith("there too: README.md")
+
+
+def test_what_the_user_changes_between_turns_is_theirs_until_they_commit_it(desk):
+    workspace = desk.open(commit=True)
+    start = workspace.snapshot()
+    desk.sh("echo mine >> README.md")
+    workspace.note_user_changes(start, workspace.snapshot())
+    desk.open(commit=True)
+    desk.turn("echo 1 >> README.md")
+    assert desk.commit() == Committed()
+    desk.git("commit", "-qam", "Mine")
+    desk.turn("echo 2 >> README.md")
+    desk.commit()
+    assert desk.git("show", "HEAD:README.md") == "A project.\nmine\n1\n2\n"
+
+
+def test_a_refused_commit_leaves_no_trace_and_its_work_joins_the_next(desk):
+    hook(desk, "git diff --cached | grep -q TODO || exit 0; echo 'no TODOs'; exit 1")
+    desk.open(commit=True)
+    index = (desk.path / ".git/index").read_bytes()
+    desk.turn("echo TODO > a; echo fine > b")
+    assert desk.commit() == Committed(refused="no TODOs")
+    assert (desk.path / ".git/index").read_bytes() == index
+    desk.turn("touch c")
+    desk.workspace.note_work(desk.before, desk.after)
+    desk.open(commit=True)
+    desk.turn("echo done > a")
+    assert desk.commit().id
+    assert desk.committed() == ["a", "b", "c"]
+    assert desk.git("status", "--porcelain") == ""
+
+
+def test_deletions_and_swaps_of_files_and_folders(desk):
+    desk.sh("mkdir a l; touch a/b l/b; git add -A; git commit -qm more")
+    desk.open(commit=True)
+    desk.turn("rm -r a l README.md; mkdir README.md; touch a README.md/b; ln -s README.md l")
+    assert desk.commit().id
+    assert desk.git("ls-files").split() == ["README.md/b", "a", "l"]
+    assert desk.git("status", "--porcelain") == ""
+
+
+def test_a_first_commit_from_a_subfolder(desk):
+    desk.sh("rm -rf .git; git init -q; mkdir sub")
+    desk.open(desk.path / "sub", commit=True)
+    desk.turn("touch a")
+    desk.commit()
+    assert desk.git("status", "--porcelain") == "?? README.md\n"
+
+
+def test_uncovered_and_large_files_are_not_committed(desk):
+    desk.sh("echo data > .gitignore; touch data; git add -A; git commit -qm more")
+    desk.open(commit=True)
+    desk.turn(": > .gitignore; touch grows")
+    desk.grow("grows")
+    desk.workspace.snapshot()
+    desk.commit()
+    assert desk.committed() == [".gitignore"]
+
+
+def test_nothing_is_left_when_the_agent_has_committed(desk):
+    desk.open(commit=True)
+    desk.turn("touch a; git add a; git commit -qm Own")
+    assert desk.commit() == Committed()
+
+
+def test_the_users_merge_is_not_concluded(desk):
+    desk.sh("git checkout -qb side; touch s; git add s; git commit -qm s; git checkout -q main")
+    desk.sh("git merge -q --no-ff --no-commit side")
+    desk.open(commit=True)
+    desk.turn("touch a")
+    assert "merge is under way" in desk.commit().refused
+
+
+def test_an_index_that_was_locked_learns_of_the_commit_later(desk):
+    desk.open(commit=True)
+    desk.turn("touch a .git/index.lock")
+    assert desk.commit().id
+    desk.sh("rm .git/index.lock")
+    desk.open(commit=True).snapshot()
+    assert desk.git("status", "--porcelain") == ""
+
+
+def test_commit_needs_a_repository(desk):
+    desk.sh("rm -rf .git")
+    with pytest.raises(UsageError, match="git init"):
+        desk.open(commit=True)

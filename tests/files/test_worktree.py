@@ -1,0 +1,42 @@
+import shutil
+
+import pytest
+
+from loopmode.core.errors import UsageError
+from loopmode.core.settings import Settings
+from loopmode.system.layout import Layout
+from loopmode.system.worktree import work_folder
+from tests.files.desk import contents
+
+WORKTREE = Settings(worktree=True, check="sh check.sh")
+
+
+def test_the_worktree_has_a_copy_of_the_uncommitted_files(desk):
+    desk.sh("""mkdir folder; touch folder/a gone; git add -A; git commit -qm more; rm -r folder gone; touch folder
+        echo edit >> README.md; echo 1 | tee staged check.sh; git add staged; ln -s staged link
+        git init -q nested; touch nested/a; printf 'check.sh\\nignored\\n' > .gitignore""")
+    expected = contents(desk.path)
+    desk.sh("mkdir node_modules; touch ignored nohup.out node_modules/a")
+    status = desk.git("status", "--porcelain", "--branch")
+    assert contents(work_folder(Layout(desk.path), WORKTREE, "run 1")) == expected
+    assert desk.git("status", "--porcelain", "--branch") == status
+    assert "loop/run-1" in desk.git("branch")
+
+
+def test_it_is_found_again_as_it_was_left_or_made_again_from_its_branch(desk):
+    desk.sh("mkdir sub; echo mine > sub/a")
+    layout = Layout(desk.path / "sub")
+    folder = work_folder(layout, WORKTREE, "1")
+    (folder / "a").write_text("work")
+    assert (work_folder(layout, WORKTREE, "1") / "a").read_text() == "work"
+    desk.git("-C", folder, "add", "a")
+    desk.git("-C", folder, "commit", "-m", "Work")
+    shutil.rmtree(folder.parent)
+    assert (work_folder(layout, WORKTREE, "1") / "a").read_text() == "work"
+
+
+@pytest.mark.parametrize("setup", ["rm -rf .git", "rm -rf .git; git init -q"])
+def test_it_needs_a_commit(desk, setup):
+    desk.sh(setup)
+    with pytest.raises(UsageError, match="with a commit"):
+        work_folder(Layout(desk.path), WORKTREE, "1")
