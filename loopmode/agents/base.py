@@ -23,18 +23,23 @@ from loopmode.core.events import Event, Ready
 from loopmode.core.records import Role
 
 
+def _ability(label: str) -> bool:
+    """The label heads its row in the manual's table."""
+    return field(default=False, metadata={"label": label})
+
+
 @dataclass(frozen=True)
 class Abilities:
-    streams: bool = False  # Text arrives while it is generated.
-    tools: bool = False  # Tool calls are visible while they run.
-    steers: bool = False  # A message can join a running turn.
-    resumes: bool = False
-    sampling: bool = False
-    tokens: bool = False
-    cost: bool = False
-    lists_models: bool = False
-    images: bool = False
-    standby: bool = False  # Worth booting early, and reads nothing of the project before `open`.
+    streams: bool = _ability("Streams text, so that runaway text can be cut")
+    tools: bool = _ability("Shows tool calls while they run")
+    steers: bool = _ability("Takes a message mid-turn")
+    resumes: bool = _ability("Resumes a conversation (`--context keep`)")
+    sampling: bool = _ability("Takes sampling penalties")
+    tokens: bool = _ability("Reports tokens")
+    cost: bool = _ability("Reports cost")
+    lists_models: bool = _ability("Lists its models, so that part of a name will do")
+    images: bool = _ability("Takes images")
+    standby: bool = _ability("Boots during the previous turn")  # So it reads nothing of the project before `open`.
 
 
 @dataclass(frozen=True)

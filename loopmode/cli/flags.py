@@ -22,6 +22,9 @@ def with_flags(only: Collection[str] = ()) -> Callable[[Callable[..., None]], Ca
             flags = _assignments(given.pop("set") or [])
             named = {name: given.pop(name) for name in FIELDS if name in given}
             flags |= {name: value for name, value in named.items() if value not in (None, False, [])}
+            for name, value in named.items():
+                if isinstance(value, str) and not value.strip():  # As from `--max "$UNSET"`.
+                    raise UsageError(f"{flag(name)} is blank. Give it a value, or clear it with `--set {name}=`.")
             parse_settings(flags, "on the command line")
             function(**given, flags=flags)
 

@@ -112,6 +112,8 @@ class Recheck(Check):
 
 @dataclass(frozen=True, kw_only=True)
 class TurnStart:
+    """A turn began."""
+
     iteration: int
     reasons: tuple[Reason, ...] = ()
     role: Role = "run"
@@ -124,6 +126,8 @@ class TurnStart:
 
 @dataclass(frozen=True, kw_only=True)
 class TurnEnd(Spend):
+    """A turn ended, in whatever way. These and the checkpoints add up to the run's spend."""
+
     iteration: int
     model: str | None = None  # As the agent resolved it.
     after: str = ""  # Snapshot.
@@ -181,10 +185,10 @@ class Iteration(Check, Spend):
 
 @dataclass(frozen=True, kw_only=True)
 class Failed:
-    """A failed turn, and the wait that follows. `kind` is written as `class`."""
+    """A failed turn, and the wait that follows."""
 
     iteration: int
-    kind: FailureClass
+    kind: FailureClass  # Written as `class`.
     message: str
     wait_seconds: float
     reset_at: float | None = None
@@ -242,6 +246,8 @@ class Notice:
 
 @dataclass(frozen=True, kw_only=True)
 class Stop:
+    """The runner let go of the folder, and why."""
+
     phase: Literal["new", "paused", "stopped", "interrupted", "done"]
     reason: str
     exit_code: int = 0

@@ -51,6 +51,8 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
     settings = config.load_settings(None if replaces else layout, flags)
     stored, notices = {name: value for name, value in flags.items() if name != "detach"}, []
     require_sense(layout, settings)
+    if to_run and "file" in flags and not (layout.project / settings.file).is_file():
+        raise UsageError(f"--file {settings.file}: there is no such file. Write it, or let `loop prepare` write it.")
     if to_run:
         stored["agent"] = require_setup(layout, settings)
         settings = replace(settings, agent=str(stored["agent"]))
