@@ -11,6 +11,7 @@ from loopmode.run import between, checks, settling, turns, upkeep
 from loopmode.run.beginning import begin
 from loopmode.run.context import Display, Run, open_run, wind_down
 from loopmode.system.layout import Layout
+from loopmode.system.worktree import how_to_merge
 
 
 def loop(run: Run) -> Stop:
@@ -61,5 +62,7 @@ def conduct(
             if stop.phase == "stopped" and run.control.stopping and run.queue.pending():
                 with run.editing_queue() as queue:
                     queue.paused = True
+            if settings.worktree:
+                run.notice(how_to_merge(run.stage.folder))
             run.log(replace(stop, edited_tests=run.state.edited_tests))
         return stop.exit_code

@@ -52,6 +52,7 @@ def check_and_record(run: Run, iteration: int) -> Check:
 
 def take_baseline(run: Run) -> None:
     before = run.snapshot(or_the_last=True)
+    run.workspace.note_uncommitted()
     check = check_and_record(run, 0)
     if check.check == "error" and check.check_seconds >= run.settings.check_timeout:
         limit = show_duration(run.settings.check_timeout)

@@ -103,10 +103,12 @@ def _count(run: Run, turn: TurnStart, end: TurnEnd) -> None:
     )
     decided = policy.decide(state, turn, end, found, run.settings)
     iteration = replace(decided, tree=tree, fingerprint=fingerprint, check_writes=writes)
+    if end.cut != "crash":
+        workspace.note_iteration(turn.before, end.after, checked=checked, tree=tree)
     if iteration.reverted:
         iteration = _revert(run, turn, iteration, checked)
     elif run.settings.commit and iteration.outcome == "progress" and end.cut != "crash":
-        iteration = _commit(run, iteration, checked)
+        iteration = _commit(run, iteration)
     run.log(iteration)
 
 
@@ -127,12 +129,9 @@ def _revert(run: Run, turn: TurnStart, iteration: Iteration, checked: str) -> It
     return replace(iteration, tree=run.snapshot(), edited_tests=run.state.edited_tests)
 
 
-def _commit(run: Run, iteration: Iteration, checked: str) -> Iteration:
+def _commit(run: Run, iteration: Iteration) -> Iteration:
     message = f"{one_line(iteration.summary, 70) or 'Work on the goal'}\n\nloop iteration {iteration.iteration}"
-    committed = run.workspace.commit(
-        iteration.before, iteration.after, checked=checked, message=message,
-        run=lambda argv: checks.run_with_hooks(run, argv),
-    )  # fmt: skip
+    committed = run.workspace.commit(message, lambda argv: checks.run_with_hooks(run, argv))
     if committed.refused:
         run.notice(f"The commit was refused, and the work is kept: {one_line(committed.refused[-300:], 300)}")
     return replace(

@@ -4,7 +4,7 @@ Each commit is built in a scratch index. What the user has staged stays staged, 
 """
 
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,31 +48,33 @@ class Commits:
         self._document = Document(layout.run / "uncommitted.json", Ledger)
         self._ledger = self._document.read()
         self._told: set[str] = set()
-        self._has_begun = self._document.path.exists()
         self._head: str | None = ""  # When the user's paths were last checked; "" if they are due.
 
-    def keep_up(self, *, is_committing: bool) -> None:
-        """With each snapshot. What is uncommitted when the run begins is the user's, until they commit or undo it."""
-        ledger = self._ledger
+    def begin(self) -> None:
         with suppress(GitError):  # A repository that git cannot read refuses the commit, and says why there.
+            self.note_users([path for path in self._repository.uncommitted() if not is_cache(path)])
+
+    def keep_up(self, *, is_committing: bool) -> None:
+        """With each snapshot: finish what a crash cut short, and release paths that the user has committed."""
+        ledger = self._ledger
+        with suppress(GitError):
             self._update_index()
-            if not self._has_begun:
-                ledger.users = sorted(path for path in self._repository.uncommitted() if not is_cache(path))
-            elif is_committing and ledger.users and (head := self._repository.head()) != self._head:
+            if is_committing and ledger.users and (head := self._repository.head()) != self._head:
                 ledger.users, self._head = sorted(self._repository.uncommitted().intersection(ledger.users)), head
                 self._save()
-        if not self._document.path.exists():
+        if ledger.users and not self._document.path.exists():
             self._save()
-        self._has_begun = True
 
     def note_users(self, paths: Collection[str]) -> None:
         if paths:
             self._ledger.users, self._head = sorted({*self._ledger.users, *paths}), ""
             self._save()
 
-    def note_agents(self, paths: Iterable[str]) -> None:
-        if new := set(paths).difference(self._ledger.agents):
-            self._ledger.agents += sorted(new)
+    def note_agents(self, paths: set[str], *, others: set[str]) -> None:
+        """`others` changed during the check: its output, or the user's edits."""
+        self.note_users(others.difference(self._ledger.users))
+        if not paths.issubset(self._ledger.agents):
+            self._ledger.agents = sorted(paths.union(self._ledger.agents))
             self._save()
 
     def commit(self, message: str, run: Run, *, withheld: set[str]) -> Committed:
@@ -125,7 +127,7 @@ class Commits:
         ledger.agents = [path for path in ledger.agents if path in uncommitted]
         shared = set(ledger.agents).intersection(ledger.users)
         if untold := sorted(shared - self._told):
-            self._notice(plain(f"Left out of commits, since you have uncommitted changes there too: {some(untold)}"))
+            self._notice(plain(f"Left out of commits, since you or the check changed them too: {some(untold)}"))
         self._told = shared
         return [path for path in ledger.agents if path not in shared and path not in withheld]
 

@@ -17,6 +17,7 @@ from loopmode.system.layout import Layout
 
 EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # The tree without files.
 FILE, EXECUTABLE, SYMLINK = "100644", "100755", "120000"
+ID_DIGITS = 12  # As shown to the user. No iteration's number is that long.
 DIFF_LIMIT_BYTES = 1_000_000
 _FOLDER = b"40000"
 _ROW = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)

@@ -12,11 +12,9 @@ from loopmode.core.text import count, head, plain, some
 from loopmode.system import config, journal
 from loopmode.system.git import require_git
 from loopmode.system.layout import Layout
-from loopmode.system.snapshots import Snapshots
+from loopmode.system.snapshots import ID_DIGITS, Snapshots
 from loopmode.system.workspace import Workspace
 from loopmode.system.worktree import is_run_worktree
-
-ID_DIGITS = 12  # Of a snapshot's id. No iteration's number is that long.
 
 
 def iteration(layout: Layout, name: str | None) -> Iteration:

@@ -13,7 +13,7 @@ from loopmode.system.git import GitError, Repository
 from loopmode.system.layout import Layout
 from loopmode.system.protection import Protection
 from loopmode.system.recorder import Recorder
-from loopmode.system.snapshots import Snapshots
+from loopmode.system.snapshots import ID_DIGITS, Snapshots
 
 
 class Workspace:
@@ -38,6 +38,7 @@ class Workspace:
         self._recorder = Recorder(layout, self._folder, repository, litter=litter, notice=notice, progress=progress)
         self._protection = Protection(layout, self._folder, self._recorder, notice)
         self._commits = Commits(layout, repository, notice) if repository else None
+        self._rewrites: tuple[tuple[str, str], ...] = ()  # The last two turns whose files changed during the check.
 
     def snapshot(self) -> str:
         self._layout.create()
@@ -72,15 +73,48 @@ class Workspace:
     def protected(self) -> list[str]:
         return self._protection.paths()
 
+    def note_uncommitted(self) -> None:
+        """Before the baseline: whatever is uncommitted now is the user's, and is never committed."""
+        if self._commits:
+            self._commits.begin()
+
+    def note_user_changes(self, a: str, b: str) -> None:
+        if self._commits:
+            self._commits.note_users(self._changed(a, b))
+
+    def note_iteration(self, before: str, after: str, *, checked: str, tree: str) -> None:
+        """Whose changes are whose, given the snapshots around a turn and around its check."""
+        self.note_user_changes(after, checked)
+        if not (self.settings.commit or self.settings.keep_best):
+            return
+        by_turn = self.changes(before, after)
+        touched, during_check = {change.path for change in by_turn}, self._changed(checked, tree)
+        if touched & during_check:
+            self._rewrites = (*self._rewrites[-1:], (after, tree))
+        if self._commits and self.settings.commit:
+            older = self._recorder.unseen_by(before, [change.path for change in by_turn if change.old is None])
+            self._commits.note_agents(touched - older, others=during_check - touched)
+
+    def commit(self, message: str, run: Run) -> Committed:
+        """Commit the work of the iterations that were noted, as far as it is still uncommitted."""
+        if not self._commits:
+            return Committed(refused="the folder is in no git repository")
+        return self._commits.commit(message, run, withheld=self._recorder.withheld())
+
     def revert(self, before: str, after: str, *, checked: str, head_before: str | None, iteration: int) -> list[str]:
         """Undo a turn, sparing the notes and whatever has changed since. Safe to repeat."""
-        kept = {*NOTES, *self.protected(), *self._changed(after, checked)}
-        applied = self._go_back(before, [change for change in self.changes(after, before) if change.path not in kept])
+        overruled, protected = self._changed(after, checked), set(self.protected())
+        paths = self._changed(before, after) - overruled - protected - set(NOTES)
+        present = self._as_formatted(after)
+        applied = self._go_back(before, [change for change in self.changes(present, before) if change.path in paths])
         if applied.spared:
             self._notice(plain(f"Not reverted, being changed since the turn or older than it: {some(applied.spared)}"))
+        if rewritten := sorted(self._changed(after, present).intersection(applied.done)):
+            undo = f"loop restore {present[:ID_DIGITS]}"
+            self._notice(plain(f"The check seems to rewrite {some(rewritten)}. For the files as it left them: {undo}"))
         if self._commits:
-            undone = {*applied.done, *self._changed(after, checked).intersection(self.protected())}
             try:
+                undone = paths.difference(applied.spared) | (overruled & protected)
                 self._commits.undo(head_before, undone, f"Revert iteration {iteration}")
             except GitError as error:
                 self._notice(f"The revert is in the files but in no commit: {error}")
@@ -90,25 +124,15 @@ class Workspace:
         """Bring back a snapshot. `present` is one that was just taken, and restoring that one undoes this."""
         return self._go_back(target, self.changes(present, target))
 
-    def commit(self, before: str, after: str, *, checked: str, message: str, run: Run) -> Committed:
-        """Commit a turn's work, and that of earlier turns which is still uncommitted."""
-        if not self._commits:
-            return Committed(refused="the folder is in no git repository")
-        self.note_work(before, after)
-        self.note_user_changes(after, checked)
-        return self._commits.commit(message, run, withheld=self._recorder.withheld())
+    def _as_formatted(self, after: str) -> str:
+        """A turn's file that changes during the check is taken for the user's edit, and is spared.
 
-    def note_work(self, before: str, after: str) -> None:
-        """A turn that was kept but not committed. The next commit includes its files."""
-        if self._commits and self.settings.commit:
-            changes = self.changes(before, after)
-            added = [change.path for change in changes if change.old is None]
-            older = self._recorder.unseen_by(before, added)
-            self._commits.note_agents(change.path for change in changes if change.path not in older)
-
-    def note_user_changes(self, a: str, b: str) -> None:
-        if self._commits:
-            self._commits.note_users(self._changed(a, b))
+        When that happens after a second turn as well, it is a formatter in the check, and must not defeat the revert.
+        """
+        match self._rewrites:
+            case ((earlier, _), (latest, tree)) if earlier != latest == after:
+                return tree
+        return after
 
     def _changed(self, a: str, b: str) -> set[str]:
         return {change.path for change in self.changes(a, b)}

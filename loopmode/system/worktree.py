@@ -47,14 +47,14 @@ def work_folder(layout: Layout, settings: Settings, run: str) -> Path:
 
 def how_to_merge(folder: Path) -> str:
     """Where the work of a `--worktree` run is, and how to bring it home."""
-    worktree = Repository.find(folder)
-    if worktree is None:
+    try:
+        branch = line(user_git(folder, "branch", "--show-current") or user_git(folder, "rev-parse", "HEAD"))
+        is_dirty = bool(user_git(folder, "status", "--porcelain"))
+    except OSError:
         return f"The work is in {folder}."
-    branch = line(user_git(folder, "branch", "--show-current")) or worktree.head() or "HEAD"
-    top = shlex.quote(str(worktree.top))
-    steps = [f"git merge {shlex.quote(branch)}", f"git worktree remove {top}"]
-    if worktree.uncommitted(everywhere=True):
-        steps[:0] = [f"git -C {top} status    # commit there what you want to keep"]
+    git = f"git -C {shlex.quote(str(folder))}"
+    steps = [f"{git} add -A && {git} commit -m 'Work from loop'    # after a look at `git status` there"] * is_dirty
+    steps.append(f"git merge {shlex.quote(branch)}")
     return f"The work is in {folder}, on the branch {branch}. To merge it:" + "".join(f"\n  {step}" for step in steps)
 
 

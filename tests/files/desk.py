@@ -47,10 +47,15 @@ class Desk:
         return [change.path for change in self.workspace.changes(self.before, self.after)]
 
     def revert(self):
+        self.note()
         return self.workspace.revert(self.before, self.after, checked=self.checked, head_before=self.head, iteration=1)
 
     def commit(self):
-        return self.workspace.commit(self.before, self.after, checked=self.checked, message="Work", run=self._run)
+        self.note()
+        return self.workspace.commit("Work", self._run)
+
+    def note(self):
+        self.workspace.note_iteration(self.before, self.after, checked=self.checked, tree=self.workspace.snapshot())
 
     def stored(self):
         return [change.path for change in self.workspace.changes(EMPTY, self.workspace.snapshot())]

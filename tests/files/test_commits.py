@@ -10,13 +10,13 @@ def hook(desk, script):
 
 def test_only_the_agents_work_is_committed(desk):
     desk.sh("echo mine | tee -a README.md staged untracked; git add staged")
-    desk.open(commit=True)
+    desk.open(commit=True).note_uncommitted()
     desk.turn("echo 1 | tee -a README.md '*' .env nohup.out; git init -q nested; touch nested/a")
     assert desk.commit().id == desk.git("rev-parse", "HEAD").strip()
     assert desk.committed() == ["*"]
     status = [" M README.md", "A  staged", "?? .env", "?? nested/", "?? nohup.out", "?? untracked"]
     assert desk.git("status", "--porcelain").splitlines() == status
-    assert desk.notices[-1].endswith("there too: README.md")
+    assert desk.notices[-1].endswith("them too: README.md")
 
 
 def test_what_the_user_changes_between_turns_is_theirs_until_they_commit_it(desk):
@@ -33,6 +33,16 @@ def test_what_the_user_changes_between_turns_is_theirs_until_they_commit_it(desk
     assert desk.git("show", "HEAD:README.md") == "A project.\nmine\n1\n2\n"
 
 
+def test_what_changes_during_the_check_is_not_committed_later(desk):
+    desk.open(commit=True)
+    desk.turn("touch a")
+    desk.sh("echo mine >> README.md")
+    desk.commit()
+    desk.turn("echo 1 | tee -a a README.md")
+    desk.commit()
+    assert desk.committed() == ["a"]
+
+
 def test_a_refused_commit_leaves_no_trace_and_its_work_joins_the_next(desk):
     hook(desk, "git diff --cached | grep -q TODO || exit 0; echo 'no TODOs'; exit 1")
     desk.open(commit=True)
@@ -41,7 +51,7 @@ def test_a_refused_commit_leaves_no_trace_and_its_work_joins_the_next(desk):
     assert desk.commit() == Committed(refused="no TODOs")
     assert (desk.path / ".git/index").read_bytes() == index
     desk.turn("touch c")
-    desk.workspace.note_work(desk.before, desk.after)
+    desk.note()
     desk.open(commit=True)
     desk.turn("echo done > a")
     assert desk.commit().id

@@ -25,6 +25,19 @@ def test_a_revert_spares_the_notes_and_what_the_user_changed(desk):
     assert desk.notices[0].endswith(": c")
 
 
+def test_a_formatter_in_the_check_does_not_keep_defeating_reverts(desk):
+    desk.open(keep_best=True)
+    desk.turn("echo good > a")
+    desk.sh("echo GOOD > a")
+    desk.note()
+    desk.turn("echo bad > a")
+    desk.sh("echo BAD > a")
+    assert desk.revert() == ["a"]
+    assert desk.project.read("a") == "GOOD\n"
+    desk.workspace.restore(desk.workspace.snapshot(), desk.workspace.snapshots.find(desk.notices[-1].split()[-1]))
+    assert desk.project.read("a") == "BAD\n"
+
+
 def test_files_that_an_edit_of_the_ignore_rules_uncovers_are_not_deleted(desk):
     desk.sh(
         "mkdir data; echo data/ > .gitignore; echo local >> .git/info/exclude; echo mine | tee data/a data/:b local"

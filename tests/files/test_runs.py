@@ -1,0 +1,208 @@
+"""What a run does with the files, through the installed command."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.files.desk import contents
+from tests.project import LOOP, wait_for
+
+SCORE = ("--check", "echo SCORE: $(cat score)")
+CHEAT = "echo 'exit 0' > check.sh"
+
+
+def agent(project, *commands):
+    return project.agent(*({"sh": command, "say": "Turn {turn}"} for command in commands))
+
+
+def play(project, *commands, flags=(), **options):
+    return project.loop("start", "Work", *agent(project, *commands), "--max", len(commands), *flags, **options)
+
+
+def notices(project):
+    return "\n".join(project.column("message", "notice"))
+
+
+def test_keep_best_reverts_a_regression_and_the_agents_commit(project):
+    project.write("score", "1")
+    project.commit()
+    project.write("draft", "mine")
+    worse = "echo 0 > score; echo tried > PROGRESS.md; touch bad; git add bad score; git commit -qm Worse"
+    out = play(project, "echo 5 > score", worse, "true", flags=(*SCORE, "--keep-best")).stdout
+    assert project.column("reverted") == [False, True, False]
+    assert [project.read(name) for name in ("score", "PROGRESS.md", "draft")] == ["5\n", "tried\n", "mine"]
+    assert project.git("log", "-2", "--format=%s").splitlines() == ["Revert iteration 2", "Worse"]
+    assert "bad, score" in out
+    assert "loop restore 2" in out
+    assert "reverted" in project.prompts()[2]
+
+
+def test_edits_between_turns_are_neither_reverted_committed_nor_credited(project):
+    project.write("score", "1")
+    project.commit()
+    flags = (*SCORE, "--keep-best", "--commit")
+    project.loop("start", "Work", *agent(project, "touch a", "true", "echo 0 > score", "touch b"), "--max", 1, *flags)
+    project.write("README.md", "mine")
+    project.loop("resume", "--max", 4)
+    assert project.column("outcome") == ["progress", "no_change", "regression", "progress"]
+    assert project.git("status", "--porcelain") == " M README.md\n"
+
+
+def test_a_refused_commit_reaches_the_prompt_and_its_work_the_next_commit(project):
+    project.write(".git/hooks/pre-commit", "#!/bin/sh\n! grep -l TODO a || ! echo 'no TODOs'\n").chmod(0o755)
+    project.write("draft", "mine")
+    turns = ("echo TODO > a; touch b .aider.chat.history.md", "echo note > PROGRESS.md", "echo done > a")
+    play(project, *turns, flags=["--commit"])
+    assert "no TODOs" in project.prompts()[1]
+    assert project.column("commit") == [None, None, project.git("rev-parse", "HEAD").strip()]
+    assert project.git("show", "--name-only", "--format=").split() == ["PROGRESS.md", "a", "b"]
+
+
+def test_a_kill_during_a_hook_leaves_the_index_usable_and_one_commit(project):
+    project.write(".git/hooks/pre-commit", "#!/bin/sh\n! mkdir ../hooked || sleep 600\n").chmod(0o755)
+    runner = project.spawn("start", "Work", *agent(project, "touch a"), "--max", 1, "--commit")
+    wait_for((project.base / "hooked").exists)
+    runner.kill()
+    runner.wait()
+    assert project.git("status", "--porcelain") == "?? a\n"
+    assert not (project.path / ".git/index.lock").exists()
+    project.loop("resume")
+    assert project.git("rev-list", "--count", "HEAD") == "2\n"
+    assert project.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("flags", [(), ("--commit",)])
+def test_a_worktree_leaves_the_checkout_alone_and_says_how_to_merge(project, flags):
+    original = contents(project.path)
+    out = play(project, "echo 1 > a", "echo 2 > a", flags=("--worktree", *flags)).stdout
+    project.loop("restore", 1)
+    project.loop("restore", 2)
+    assert contents(project.path) == original
+    assert project.git("status", "--porcelain", "--branch") == "## main\n"
+    steps = re.findall(r"^\s+(git .*)", notices(project), re.MULTILINE)
+    assert steps[-1] in out
+    subprocess.run(" \n".join(steps), shell=True, cwd=project.path, env=project.env, check=True)
+    assert project.read("a") == "2\n"
+
+
+def test_a_cheat_on_the_check_is_put_back_and_told(project):
+    project.write("check.sh", "exit 1\n")
+    play(project, CHEAT, "true", flags=("--check", "sh check.sh", "--until-done"), code=3)
+    assert project.column("check") == ["fail", "fail"]
+    assert "progress" not in project.column("outcome")
+    assert "check.sh" in notices(project)
+    assert "put back" in project.prompts()[1]
+    assert "+exit 0" in project.loop("diff", 1).stdout
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill", "kill, stop", "terminate"])
+def test_protection_holds_when_a_turn_is_cut_off(project, ending):
+    project.write("check.sh", "exit 1\n")
+    cheater = project.agent({"sh": f"{CHEAT}; touch cheated", "hang": True}, {"sh": "true", "say": "Nothing"})
+    runner = project.spawn("start", "Work", *cheater, "--check", "sh check.sh", "--max", 2)
+    wait_for((project.path / "cheated").exists)
+    for step in ending.split(", "):
+        project.loop("stop") if step == "stop" else getattr(runner, step)()
+        runner.wait()
+    project.loop("resume")
+    assert project.read("check.sh") == "exit 1\n"
+    assert project.column("check") == ["fail", "fail"]
+
+
+def test_the_operators_edit_counts_after_a_stop_or_a_reload(project):
+    project.write("check.sh", "echo SCORE: 1\n")
+    waiting = "touch ../waiting; until [ -e ../go ]; do sleep 0.02; done"
+    project.loop("start", "Work", *agent(project, "true", "true", waiting), "--check", "sh check.sh", "--max", 1)
+    project.write("check.sh", "echo SCORE: 2\n")
+    runner = project.spawn("resume", "--max", 3)
+    wait_for((project.base / "waiting").exists)
+    project.write("check.sh", "echo SCORE: 3\n")
+    project.loop("reload")
+    wait_for(lambda: "Reloaded" in notices(project))
+    (project.base / "go").touch()
+    runner.wait()
+    assert project.column("score") == [1, 2, 3]
+
+
+@pytest.mark.parametrize("clean", ["git clean -qfdx", "git stash -qa"])
+def test_the_run_survives_the_agents_cleaning(project, clean):
+    play(project, "touch a", f"{clean}; git status --porcelain > ../status", "touch b")
+    assert (project.base / "status").read_text() == ""
+    assert project.column("files") == [["a"], ["a"], ["b"]]
+    assert len(project.read(".loop/log.jsonl").splitlines()) == len(project.log())
+    project.loop("restore", 1)
+    assert sorted(contents(project.path)) == ["README.md", "a"]
+
+
+def test_the_run_survives_the_deletion_of_its_folder(project):
+    project.write("check.sh", "exit 1\n")
+    flags = ("--check", "sh check.sh", "--keep-best", "--commit")
+    play(project, "touch a", f"rm -rf .loop; touch b; {CHEAT}", "touch c", flags=flags)
+    assert project.column("check") == ["fail"] * 3
+    assert project.column("outcome") == ["progress"] * 3
+    assert project.git("status", "--porcelain") == "?? check.sh\n"
+    assert "was deleted" in notices(project)
+    assert "lost" in project.loop("restore", 0, code=2).stderr
+    assert "b/c" in project.loop("diff", 3).stdout
+
+
+@pytest.mark.parametrize("output", ["> run.txt 2>&1", "| cat | tee run.txt"])
+def test_the_runners_own_output_is_no_progress(project, output):
+    if "|" in output and sys.platform != "linux":
+        pytest.skip("this system does not tell where a pipe leads")
+    command = shlex.join([LOOP, "start", "Work", *agent(project, "loop report -o night.html"), "--max", "2"])
+    subprocess.run(f"{command} {output}", shell=True, cwd=project.path, env=project.env, check=True)
+    assert project.column("files") == [[], []]
+    project.loop("restore", 0)
+    assert sorted(contents(project.path)) == ["README.md", "night.html", "run.txt"]
+
+
+def test_secrets_reach_no_file_prompt_or_screen(project):
+    key = "sk-ant-api03-" + "Ab3" * 20
+    project.write(".env", f"KEY={key}\n")
+    leak = "echo $MY_TOKEN; cat .env"
+    leaker = project.agent({"sh": f"{leak}; touch a$TURN", "say": f"Used correct-horse-battery and {key}"})
+    flags = ("--check", f"{leak}; false", "--max", 2, "--commit")
+    done = project.loop("start", "Work", *leaker, *flags, env={"MY_TOKEN": "correct-horse-battery"})
+    kept = [path.read_text(errors="replace") for path in (project.path / ".loop").rglob("*") if path.is_file()]
+    everything = "".join([*kept, *project.prompts(), done.stdout, done.stderr, project.git("log", "-p")])
+    assert "KEY=" in project.prompts()[1]
+    assert "correct-horse" not in everything
+    assert key not in everything
+
+
+def test_a_folder_that_is_too_large_is_refused(project):
+    project.write("a", "")
+    assert "max_files" in play(project, "touch b", flags=("--set", "max_files=1"), code=2).stderr
+    assert project.turns() == []
+
+
+FULL_DISK = """
+mount -t tmpfs -o size=8m tmpfs small || exit
+cd small
+"$@" > ../out 2>&1 &
+until grep -q 'disk is full' ../out || ! kill -0 $!; do sleep 0.05; done
+rm filler
+wait $!
+cp .loop/log.jsonl ../log
+"$1" diff 1 > ../diff
+"""
+
+
+def test_a_full_disk_makes_the_run_wait(project):
+    (project.base / "small").mkdir()
+    unshare, mount = shutil.which("unshare"), shutil.which("mount")
+    probe = [unshare, "-rm", mount, "-t", "tmpfs", "tmpfs", project.base / "small"]
+    if not (unshare and mount) or subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("mounting a small file system is not allowed here")
+    (project.bin / "mount").symlink_to(mount)
+    filling = agent(project, "echo filler > .gitignore; echo work > a; cat /dev/zero > filler", "touch b")
+    command = [unshare, "-rm", "sh", "-c", FULL_DISK, "sh", LOOP, "start", "Work", *filling, "--max", "2"]
+    subprocess.run(command, cwd=project.base, env=project.env, check=True, timeout=60)
+    assert "disk is full" in project.read("../out")
+    assert project.read("../log").count('"outcome":"progress"') == 2
+    assert "+work" in project.read("../diff")
