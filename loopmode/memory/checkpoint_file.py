@@ -1,0 +1,64 @@
+"""The checkpoint in force, and the facts that earlier ones held."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from loopmode.core.errors import UsageError
+from loopmode.memory import facts, pages
+from loopmode.memory.digest import Digest
+from loopmode.memory.facts import Fact, Kind
+from loopmode.system.documents import Document
+from loopmode.system.layout import Layout
+
+
+@dataclass(frozen=True)
+class Saved:
+    iteration: int = 0  # The last one that it covers, if only by the digest.
+    facts: tuple[Fact, ...] = ()
+    digest: Digest = field(default_factory=Digest)
+    through: int = 0  # The key of the last record that a writer has dealt with.
+    covered_bytes: int = 0  # How much writers have read.
+    unread: int = 0  # Records after `through`, which the next writer is offered.
+    passed_over: int = 0  # Records up to `through` that no writer saw.
+    retired: dict[Kind, int] = field(default_factory=dict)  # Facts that still hold, and did not fit.
+    hash: str = ""
+
+
+def document(layout: Layout) -> Document[Saved]:
+    return Document(layout.run / "checkpoint.json", Saved)
+
+
+def _ledger(layout: Layout) -> Path:
+    return layout.run / "retired-facts.jsonl"
+
+
+def read(layout: Layout) -> Saved:
+    """A damaged checkpoint counts as none, since the log and the transcripts can make another."""
+    try:
+        return document(layout).read()
+    except UsageError:
+        return Saved()
+
+
+def save(layout: Layout, saved: Saved, leaving: Sequence[Fact] = ()) -> None:
+    """The rename at the end puts it in force, so a kill at any point leaves the previous one whole."""
+    facts.append_to_ledger(_ledger(layout), leaving)
+    document(layout).write(replace(saved, hash=source_hash(layout, saved)))
+
+
+def all_facts(layout: Layout) -> list[Fact]:
+    return list(dict.fromkeys((*facts.read_ledger(_ledger(layout)), *read(layout).facts)))
+
+
+def source_hash(layout: Layout, saved: Saved) -> str:
+    """Of the checkpoint and of the records that it cites, as the transcripts have them."""
+    digest = hashlib.sha256(json.dumps(replace(saved, hash=""), default=vars, sort_keys=True).encode())
+    cited = {source for fact in saved.facts for source in fact.sources}
+    for iteration in sorted({int(source.partition(".")[0]) for source in cited}):
+        for record in pages.read(layout, iteration):
+            if record.id in cited:
+                digest.update(json.dumps([record.id, record.kind, record.text]).encode())
+    return digest.hexdigest()

@@ -1,0 +1,152 @@
+"""Writes checkpoints beside the run. Whatever the writer does, one is saved: the digest from the log is the floor."""
+
+import sqlite3
+import threading
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+
+from loopmode.core import records
+from loopmode.core.errors import UsageError
+from loopmode.core.state import State
+from loopmode.core.text import count, one_line
+from loopmode.memory import checkpoint_file, digest, folding, notes, pages
+from loopmode.memory.answers import MAX_TEXT
+from loopmode.memory.checkpoint_file import Saved
+from loopmode.memory.facts import Fact, Replacements
+from loopmode.memory.folding import Answer, Folded, Folding
+from loopmode.memory.index import Index, consult
+from loopmode.memory.steering import standing_rows
+from loopmode.system.layout import Layout
+
+if TYPE_CHECKING:
+    from loopmode.system.templates import Templates
+
+__all__ = ["Answer", "Checkpointer"]
+
+BACKLOG_ITERATIONS = 40  # How far behind the last checkpoint a writer goes for records that an earlier one missed.
+
+
+class Checkpointer:
+    """`ask(prompt, iteration)` is one writer turn. It and `templates` may be replaced at any time."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        templates: "Templates",
+        *,
+        ask: Callable[[str, int], Answer] | None,
+        log: Callable[[records.Record], None],
+        mask: Callable[[str], str],
+    ) -> None:
+        self.templates, self.ask = templates, ask
+        self._layout, self._log, self._mask = layout, log, mask
+        self._mutex = threading.Lock()
+        self._wanted: tuple[State, str] | None = None
+        self._thread: threading.Thread | None = None
+
+    def start(self, state: State, focus: str = "") -> None:
+        """Requests that arrive while a checkpoint is under way become one more, with the latest focus."""
+        with self._mutex:
+            self._wanted = state, focus or (self._wanted[1] if self._wanted else "")
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._work, name="checkpoint", daemon=True)
+                self._thread.start()
+
+    def write(self, state: State, focus: str = "") -> None:
+        previous = checkpoint_file.read(self._layout)
+        saved = replace(
+            previous,
+            iteration=state.iteration,
+            digest=digest.extend(previous.digest, self._layout.log, state.iteration),
+        )
+        leaving: list[Fact] = []
+        try:
+            fold = partial(self._fold, saved, previous.iteration, state, focus)
+            saved, leaving, problem = consult(self._layout, fold, through=state.iteration)
+        except (sqlite3.Error, UsageError) as error:
+            problem = str(error)
+        checkpoint_file.save(self._layout, saved, leaving)
+        self._log(records.Checkpoint(stage="saved", iteration=state.iteration, message=self._account(saved, problem)))
+
+    def verify(self) -> str | None:
+        if not checkpoint_file.document(self._layout).path.exists():
+            return None
+        saved = checkpoint_file.read(self._layout)
+        if saved.hash == checkpoint_file.source_hash(self._layout, saved):
+            return None
+        unread = consult(self._layout, lambda index: index.count(0, pages.start_of(saved.iteration + 1)))
+        floor = digest.extend(digest.Digest(), self._layout.log, saved.iteration)
+        checkpoint_file.save(self._layout, Saved(saved.iteration, digest=floor, unread=unread))
+        return "The checkpoint does not match its sources. A digest of the log stands in until the next one."
+
+    def close(self) -> None:
+        if thread := self._thread:
+            thread.join()
+
+    def _work(self) -> None:
+        while wanted := self._take_request():
+            try:
+                self.write(*wanted)
+            except Exception as error:  # This thread has nobody to raise to, and later checkpoints depend on it.
+                self._log(records.Notice(message=f"No checkpoint was saved: {one_line(self._mask(str(error)))}"))
+
+    def _take_request(self) -> tuple[State, str] | None:
+        with self._mutex:
+            wanted, self._wanted = self._wanted, None
+            if wanted is None:
+                self._thread = None
+            return wanted
+
+    def _fold(self, saved: Saved, last: int, state: State, focus: str, index: Index) -> tuple[Saved, list[Fact], str]:
+        """The new checkpoint, the facts that leave it, and why it is partial. `last` is the previous one's iteration."""
+        ask, standing = self.ask, standing_rows(self._layout)
+        corrections = Replacements(notes.summary(self._layout).read().corrections)
+        earlier = [fact for fact in saved.facts if fact.kind != "instructions"]
+        known = tuple(fact for fact in earlier if standing.issuperset(fact.rows) and not corrections.of_fact(fact))
+        start, end = max(saved.through, pages.start_of(last - BACKLOG_ITERATIONS)), pages.start_of(saved.iteration + 1)
+        folded, through = Folded(known, saved.covered_bytes, problem="there is no writer"), start
+        if ask:
+            folded = replace(folded, problem="")
+            span = folding.choose_span(folding.excerpt(record, standing) for record in index.between(start, end))
+            if span or (focus and known):
+                goal = state.goal.goal if state.goal else ""
+                folded = Folding(
+                    partial(self.templates.render, goal=goal, focus=focus),
+                    lambda prompt: self._masked(ask(self._mask(prompt), saved.iteration)),
+                    lru_cache(maxsize=32)(index.get),
+                ).run(folded, span, start)
+                through = span[folded.read - 1].key if folded.read else start
+        retired = Counter(saved.retired) + Counter(fact.kind for fact in set(folded.crowded_out) - set(folded.facts))
+        saved = replace(
+            saved,
+            facts=(*_instructions(index, standing, end), *folded.facts),
+            through=through,
+            covered_bytes=folded.covered_bytes,
+            unread=index.count(through, end),
+            passed_over=saved.passed_over + index.count(saved.through, through + 1) - folded.read,
+            retired=dict(retired),
+        )
+        leaving = [*(fact for fact in earlier if fact not in known), *folded.replaced, *folded.crowded_out]
+        return saved, leaving, folded.problem
+
+    def _masked(self, answer: Answer) -> Answer:
+        return replace(answer, text=self._mask(answer.text))
+
+    def _account(self, saved: Saved, problem: str) -> str:
+        account = count(len(saved.facts), "fact")
+        if saved.unread:
+            account += f"; a digest of the log stands in for {count(saved.unread, 'record')}"
+        return account + (f" ({one_line(self._mask(problem))})" if problem else "")
+
+
+def _instructions(index: Index, standing: set[int], end: int) -> list[Fact]:
+    """Taken from the records and not from the writer, which therefore can neither drop nor reword one."""
+    latest = {record.row: record for record in index.from_operator() if record.key < end}
+    return [
+        Fact("instructions", one_line(record.text, MAX_TEXT), (record.id,), iteration=record.iteration, rows=(row,))
+        for row, record in latest.items()
+        if row in standing
+    ]

@@ -1,0 +1,80 @@
+"""Facts that the agent records itself, with no model call. They stand until a later note supersedes them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from loopmode.core.errors import UsageError
+from loopmode.memory import facts, pages
+from loopmode.memory.entry import same_words, storable
+from loopmode.memory.facts import Fact, Kind, Replacements
+from loopmode.system.documents import Document
+from loopmode.system.layout import Layout
+
+NEWEST_OF_A_KIND = 12
+NEWEST_CORRECTIONS = 30
+
+
+@dataclass
+class Summary:
+    """All that a recap needs, at a size that does not depend on how many notes there are."""
+
+    newest: list[Fact] = field(default_factory=list)
+    standing: dict[Kind, int] = field(default_factory=dict)
+    corrections: list[Fact] = field(default_factory=list)  # Notes that supersede records, and so a checkpoint's facts.
+
+
+def summary(layout: Layout) -> Document[Summary]:
+    return Document(layout.run / "newest-notes.json", Summary)
+
+
+def _ledger(layout: Layout) -> Path:
+    return layout.run / "notes.jsonl"
+
+
+def everything(layout: Layout) -> list[Fact]:
+    return list(facts.read_ledger(_ledger(layout)))
+
+
+def add(layout: Layout, kind: Kind, text: str, *, sources: Sequence[str] = (), supersedes: Sequence[str] = ()) -> Fact:
+    """Returns the note. One that already stands is not added again."""
+    if kind == "instructions":
+        raise UsageError("a note is never an instruction. The operator gives those with `loop steer`.")
+    text, supersedes = storable(text, "the note"), tuple(target.upper() for target in supersedes)
+    with summary(layout).edit() as kept:
+        notes = everything(layout)
+        _check_references(layout, notes, sources, supersedes)
+        for note in _standing(notes):
+            if note.kind == kind and same_words(note.text, text) and set(supersedes) <= set(note.supersedes):
+                return note
+        number = int(notes[-1].label[1:]) + 1 if notes else 1
+        note = Fact(kind, text, tuple(sources), None, supersedes, pages.latest(layout), f"N{number}")
+        facts.append_to_ledger(_ledger(layout), [note])
+        _summarise([*notes, note], kept)
+    return note
+
+
+def _check_references(layout: Layout, notes: list[Fact], sources: Sequence[str], supersedes: Sequence[str]) -> None:
+    for target in (*sources, *(set(supersedes) - {note.note for note in notes})):
+        record = pages.find(layout, target)
+        if record is None:
+            raise UsageError(f"there is no record or note {target}. `loop history search TEXT` finds their IDs.")
+        if record.kind in pages.OPERATOR_KINDS and target in supersedes:
+            raise UsageError(f"{target} is the operator's message, which a note cannot supersede.")
+
+
+def _standing(notes: list[Fact]) -> list[Fact]:
+    replacements = Replacements(notes)
+    return [note for note in notes if not replacements.of_record(note.label)]
+
+
+def _summarise(notes: list[Fact], into: Summary) -> None:
+    counts: Counter[Kind] = Counter()
+    into.newest = []
+    for note in reversed(_standing(notes)):
+        counts[note.kind] += 1
+        if counts[note.kind] <= NEWEST_OF_A_KIND:
+            into.newest.append(note)
+    into.standing = dict(counts)
+    into.corrections = [note for note in notes if any(map(pages.key_of, note.supersedes))][-NEWEST_CORRECTIONS:]

@@ -1,0 +1,216 @@
+"""Writes the transcripts: masked, capped, and with an ID for each record."""
+
+import io
+import os
+import zlib
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from loopmode.agents.events import to_json
+from loopmode.core import events
+from loopmode.core.settings import Settings
+from loopmode.core.text import count
+from loopmode.memory import pages
+from loopmode.memory.upkeep import Upkeep
+from loopmode.system.background import Background
+from loopmode.system.layout import Layout
+
+MB = 1_000_000
+EDGE = 100_000  # Characters kept from each end of a longer text.
+MARGIN = 10_000  # Masked along with an edge and then dropped, so that no cut leaves half of a secret.
+UPKEEP_EVERY_BYTES = 64_000  # A reader indexes what is left over.
+UPKEEP_PATIENCE_SECONDS = 3
+MAX_UNWRITTEN_BYTES = 4 * MB
+_RECORDS = events.Text | events.ToolCall | events.ToolResult | events.Error
+
+
+class _Stream:
+    """A message that arrives in pieces. It is masked as a whole, since a piece may end inside a secret."""
+
+    def __init__(self) -> None:
+        self._buffer = io.StringIO()
+        self._dropped = 0
+
+    def add(self, piece: str) -> None:
+        self._buffer.write(piece)
+        if self._buffer.tell() > 4 * (EDGE + MARGIN):
+            text, dropped = self.take()
+            self._buffer.write(text[: EDGE + MARGIN] + text[-EDGE - MARGIN :])
+            self._dropped = dropped + len(text) - self._buffer.tell()
+
+    def take(self) -> tuple[str, int]:
+        """The text, and how many characters are missing from its middle."""
+        taken = self._buffer.getvalue(), self._dropped
+        self._buffer, self._dropped = io.StringIO(), 0
+        return taken
+
+
+class _Appender:
+    """Appends to pages in order, and holds on to what a full disk or a deleted folder cannot take yet."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[Path, bytes]] = deque()
+        self.waiting_bytes = 0
+
+    def append(self, page: Path, data: bytes) -> None:
+        self._waiting.append((page, data))
+        self.waiting_bytes += len(data)
+        self.drain()
+
+    def drain(self) -> None:
+        with suppress(OSError):
+            while self._waiting:
+                page, data = self._waiting[0]
+                with page.open("ab", buffering=0) as file:
+                    written = file.write(data)
+                self.waiting_bytes -= written
+                self._waiting.popleft()
+                if written < len(data):
+                    self._waiting.appendleft((page, data[written:]))
+
+
+class Transcripts:
+    """The one writer. `settings` may be replaced at any time."""
+
+    def __init__(self, layout: Layout, settings: Settings, mask: Callable[[str], str]) -> None:
+        self.settings = settings
+        self._layout, self._mask = layout, mask
+        self._appender = _Appender()
+        self._upkeep = Upkeep(layout)
+        self._chores: Background[int] = Background(self._do_chores)
+        self._since_upkeep = 0
+        self._text, self._thinking = _Stream(), _Stream()
+        self._message_ended = False
+        self._turn_bytes = self._left_out = 0
+        self._last_reply: tuple[str, int] | None = None  # The latest message that the cap left out.
+        self._open(pages.latest(layout))
+
+    def begin(self, iteration: int) -> None:
+        """Start a turn. Pages are only ever added at the end, so an earlier iteration carries on the latest page."""
+        self.flush()
+        if iteration > self._iteration:
+            self._open(iteration)
+        self._turn_bytes = 0
+
+    def event(self, event: events.Event) -> None:
+        # A message is saved at the event after its end, which leaves time for `drop_message`.
+        if self._message_ended or isinstance(event, events.ToolCall | events.ToolResult | events.Error | events.End):
+            self._save_message()
+        match event:
+            case events.Text(text):
+                self._text.add(text)
+            case events.Thinking(text):
+                self._thinking.add(text)
+            case events.MessageEnd():
+                self._message_ended = True
+            case events.Conversation():
+                pass  # Private to the adapter, and already in the log.
+            case _:
+                self._save(event)
+
+    def add(self, kind: Literal["operator", "follow_up", "check", "runner"], text: str, row: int | None = None) -> str:
+        """Record what did not come from the agent, whatever the cap. `row` ties a message to its row in the queue."""
+        if self._message_ended:
+            self._save_message()
+        return self._record({"type": kind, "text": self._clean(text)} | ({} if row is None else {"row": row}))
+
+    def drop_message(self) -> None:
+        """Runaway text gets no record ID: `loop inspect` can still find it, and nothing else ever reads it."""
+        self._save_message(runaway=True)
+        self.add("runner", "A message kept repeating itself, and is left out.")
+
+    def flush(self) -> None:
+        self._save_message()
+        reply, self._last_reply = self._last_reply, None
+        if left_out := self._left_out:
+            self._left_out = 0
+            self.add("runner", f"This turn passed transcript_turn_mb: {count(left_out, 'event')} not kept.")
+        if reply:
+            self._record(to_json(events.Text(self._clean(*reply))))
+        self._appender.drain()
+
+    def put_back(self) -> None:
+        """Carry on, with the same numbering, in a folder that was deleted and made again."""
+        pages.folder(self._layout).mkdir(exist_ok=True)
+        self._upkeep = Upkeep(self._layout)
+        self._appender.drain()
+
+    def close(self) -> None:
+        self.flush()
+        self._chores.put(self._iteration)
+        self._chores.close(UPKEEP_PATIENCE_SECONDS)
+
+    def _open(self, iteration: int) -> None:
+        self._iteration, self._page = iteration, pages.path(self._layout, iteration)
+        with suppress(OSError):
+            self._page.parent.mkdir(exist_ok=True)
+            with self._page.open("rb") as file:
+                file.seek(-1, os.SEEK_END)
+                if file.read() != b"\n":  # Torn by a crash.
+                    self._appender.append(self._page, b"\n")
+        self._number = max((record.number for record in pages.read(self._layout, iteration)), default=0)
+
+    def _do_chores(self, iteration: int) -> None:
+        self._upkeep.run(iteration, self.settings.transcript_total_mb * MB)
+
+    def _save_message(self, *, runaway: bool = False) -> None:
+        (thinking, thinking_dropped), (text, dropped) = self._thinking.take(), self._text.take()
+        if thinking:
+            self._save(events.Thinking(thinking), thinking_dropped)
+        if text.strip() and not self._save(events.Text(text), dropped, as_record=not runaway) and not runaway:
+            self._last_reply = text, dropped
+        if self._message_ended:
+            self._message_ended = False
+            self._save(events.MessageEnd())
+
+    def _save(self, event: events.Event, dropped: int = 0, *, as_record: bool = True) -> bool:
+        """False if the turn's cap left it out. Once that has happened, the rest of a flood costs next to nothing."""
+        if not self._left_out and self._appender.waiting_bytes < MAX_UNWRITTEN_BYTES:
+            if isinstance(event, events.ToolCall) and len(spelt := pages.spell_out(event.args)) > EDGE:
+                event = replace(event, args=spelt)
+            fields = {name: self._clean(value, dropped) for name, value in to_json(event).items()}
+            numbered = as_record and isinstance(event, _RECORDS)
+            line = pages.encode(fields | {"record": self._next_id()} if numbered else fields)
+            if self._turn_bytes + len(line) <= self.settings.transcript_turn_mb * MB:
+                self._turn_bytes += len(line)
+                self._number += numbered
+                self._write(line)
+                return True
+        self._left_out += 1
+        return False
+
+    def _record(self, fields: dict[str, Any]) -> str:
+        record_id = self._next_id()
+        self._number += 1
+        self._write(pages.encode(fields | {"record": record_id}))
+        return record_id
+
+    def _next_id(self) -> str:
+        return f"{self._iteration}.{self._number + 1}"
+
+    def _write(self, line: bytes) -> None:
+        self._appender.append(self._page, line)
+        self._since_upkeep += len(line)
+        if self._since_upkeep > min(UPKEEP_EVERY_BYTES, self.settings.transcript_total_mb * MB / 10):
+            self._since_upkeep = 0
+            self._chores.put(self._iteration)
+
+    def _clean(self, value: Any, dropped: int = 0) -> Any:
+        """Mask every string in a value, and cut the middle out of a long one."""
+        if isinstance(value, dict):
+            return {self._mask(name): self._clean(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._clean(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        if len(value) < 2 * (EDGE + MARGIN):
+            return self._mask(value)
+        start = self._mask(value[: EDGE + MARGIN])[:-MARGIN]
+        end = self._mask(value[-EDGE - MARGIN :])[MARGIN:]
+        # With the checksum, outputs that differ only in the middle still differ for the stuck detectors.
+        checksum = zlib.crc32(value.encode(errors="replace"))
+        return f"{start}\n[{len(value) + dropped - 2 * EDGE:,} characters not kept, crc {checksum:08x}]\n{end}"
