@@ -13,7 +13,7 @@ from loopmode.core.resets import FURTHEST_SECONDS, read_reset
 from loopmode.core.settings import Settings
 from loopmode.core.text import head, plain, tail
 
-LONG_THROTTLE_SECONDS = 30  # A shorter one is over after a few ordinary retries, and is not worth an alert.
+LONG_THROTTLE_SECONDS = 30  # A shorter one is only waited out: it needs no margin, fallback or alert.
 READ_CHARACTERS = 4_000  # From each end of a message.
 MESSAGE_CHARACTERS = 600
 ERROR_ONLY_CHARACTERS = 2_000
@@ -88,7 +88,7 @@ _OVERFLOW = _any(
     r"maximum (?:context|prompt) length",
 )
 _OUTAGE = _any(
-    r"(?:repeated 529 )?overloaded|at capacity|no capacity available|request rejected \(429\)",
+    r"repeated 529 overloaded errors|overloaded|at capacity|no capacity available|request rejected \(429\)",
     r"internal ?server ?error|service unavailable|bad gateway|gateway time-?out",
     r"request timed out|unable to connect|fetch failed|socket hang up|stream disconnected|no messages returned",
     r"connection ?(?:error|reset|refused)|\bE(?:CONNRESET|CONNREFUSED|TIMEDOUT|NOTFOUND|AI_AGAIN)\b",
@@ -106,10 +106,12 @@ def classify(error: Error, now: datetime, settings: Settings) -> Failure:
     reset_at = _typed_reset(error, now) or read_reset(text, now)
     wait_seconds = None if reset_at is None else reset_at - now.timestamp()
     kind = _users_class(message, settings) or error.kind or _class_of(text, status, wait_seconds)
+    # Any other time in a message, such as a crash's, is not about when to come back.
+    is_hint = kind == "transient" and (error.retry_seconds is not None or _is_throttle(text, status))
     return Failure(
         kind,
         _shorten(message, MESSAGE_CHARACTERS) or "the agent failed and gave no reason",
-        reset_at=reset_at if kind == "limit" else None,
+        reset_at=reset_at if kind == "limit" or is_hint else None,
         fix=(_fix(text) or _STATUS_FIXES.get(status or 0, GENERAL_FIX)) if kind == "fatal" else "",
     )
 
@@ -147,13 +149,17 @@ def _class_of(text: str, status: int | None, wait_seconds: float | None) -> Fail
         return "fatal"
     if _TOO_LARGE.search(text):
         return "overflow"
-    if status == 429 or _THROTTLE.search(text):
+    if _is_throttle(text, status):
         return "limit" if is_long else "transient"
     if status == 413 or _OVERFLOW.search(text):
         return "overflow"
     if is_long and _RATIONED.search(text):
         return "limit"
     return "fatal" if status in _STATUS_FIXES else "transient"
+
+
+def _is_throttle(text: str, status: int | None) -> bool:
+    return status == 429 or bool(_THROTTLE.search(text))
 
 
 def _fix(text: str) -> str | None:
@@ -167,7 +173,7 @@ _LABELLED = _any(
 # The words that providers put before a known phrase. An agent that reports on its work starts otherwise.
 _LEAD_IN = _any(
     r"\W{0,4}(?:(?:you|you've|you're|your|have|are|the|this|there's|an|server|is|selected|model|model's|claude|codex|ai"
-    r"|api|request|litellm|weekly|monthly|daily|[45]\d\d)\W{1,3}){0,4}"
+    r"|api|please|input|request|litellm|weekly|monthly|daily|[45]\d\d)\W{1,3}){0,4}"
 )
 _NARRATIVE = _any(
     r"\b(?:I|we|now|added|fixed|handle[sd]|handling|implemented|tests?|works|done|already (?!used))\b",

@@ -59,7 +59,7 @@ class ScoreReader:
         self._streams: dict[object, _Stream] = {}  # The one that spoke last comes last.
 
     def feed(self, text: str, stream: object = None) -> None:
-        self._streams[stream] = self._streams.pop(stream, None) or _Stream(self._pattern)
+        self._streams[stream] = self._streams.pop(stream) if stream in self._streams else _Stream(self._pattern)
         for match in self._streams[stream].feed(text):
             captured = match.groupdict().get("score") or next(filter(None, match.groups()), match[0])
             if (value := parse_number(captured)) is None:

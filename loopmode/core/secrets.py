@@ -22,9 +22,10 @@ _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}:)([^\s/@]{8,200})(?=@)")
 
 
 def _key(start: str, rest: str) -> tuple[str, re.Pattern[str], str]:
-    # The look-behind comes second because a pattern that opens with plain text is searched far faster.
-    start_pattern = re.escape(start)
-    return start, re.compile(rf"{start_pattern}(?<![A-Za-z0-9_-]{start_pattern}){rest}", re.ASCII), MASK
+    """A key starts a word, or follows an escaped line end."""
+    # The look-behinds come second because a pattern that opens with plain text is searched far faster.
+    text = re.escape(start)
+    return start, re.compile(rf"{text}(?:(?<![A-Za-z0-9]{text})|(?<=\\[nrt]{text})){rest}", re.ASCII), MASK
 
 
 # Text that must be present, the pattern, and its replacement.
@@ -44,7 +45,7 @@ _FORMATS = (
     _key("hf_", r"[A-Za-z0-9]{30,}"),
     _key("npm_", r"[A-Za-z0-9]{30,}"),
     _key("pypi-", r"AgE[\w-]{30,}"),
-    _key("eyJ", r"[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*"),  # JSON Web Token
+    _key("eyJ", r"[\w-]{8,300}+\.eyJ[\w-]{8,}+\.[\w-]*"),  # JSON Web Token
     # The body alone is enough, since output may be cut before the closing line.
     _key("-----BEGIN ", r"[A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:(?:\s|\\[nr])*+(?:[\w+/=]{16,}+|[\w+/]*+=++))*"
          r"(?:(?:\s|\\[nr])*+[\w+/]*+(?:\s|\\[nr])*+-----END [A-Z ]{0,40}-----)?"),

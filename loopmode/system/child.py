@@ -46,7 +46,6 @@ class Child:
         # Unlike `select`, a selector lists stdout and stderr in the order in which they were written to.
         self._outputs = selectors.DefaultSelector()
         self._stdout: os.stat_result | None = None
-        self._terminal: list[int] = []
         self._errno = 0
         self._code: int | None = None
         self._exit_given = self._cleared = self._warden_gone = self._ended = False
@@ -74,10 +73,6 @@ class Child:
             self._read_report()
         if self._errno:
             raise OSError(self._errno, os.strerror(self._errno), argv[0] if os.access(folder, os.X_OK) else folder)
-        if self._terminal and self.pid:
-            childs_end, ours = self._terminal
-            self._input, self._stdout, self._terminal = Keyboard(ours, childs_end), os.fstat(childs_end), []
-            self._listen(os.dup(ours), Stdout)
         return bool(self._warden)
 
     def send(self, data: bytes) -> None:
@@ -141,6 +136,12 @@ class Child:
         """Under a terminal: whether it is sitting on a question."""
         return self._code is None and isinstance(self._input, Keyboard) and self._input.awaits_input()
 
+    def _attach_terminal(self, childs_end: int, ours: int) -> None:
+        for descriptor in (childs_end, ours):
+            os.set_inheritable(descriptor, False)
+        self._input, self._stdout = Keyboard(ours, childs_end), os.fstat(childs_end)
+        self._listen(os.dup(ours), Stdout)
+
     def _listen(self, descriptor: int, kind: type[Stdout | Stderr]) -> None:
         os.set_blocking(descriptor, False)
         self._outputs.register(descriptor, selectors.EVENT_READ, kind)
@@ -150,10 +151,11 @@ class Child:
         writers = [stdin.descriptor] if stdin and stdin.has_input() else []
         if isinstance(stdin, Keyboard) and stdin.is_holding_back():
             timeout = min(timeout, SETTLE_SECONDS / 4)
-        readable, writable, _ = select.select([self._link, self._outputs, *wake], writers, [], max(0, timeout))
+        readers = [self._link.fileno(), self._outputs.fileno(), *wake]
+        readable, writable, _ = select.select(readers, writers, [], max(0, timeout))
         if stdin and writable:
             stdin.write()
-        if self._link in readable:
+        if self._link.fileno() in readable:
             self._read_report()
 
     def _discard_output(self, deadline: float) -> bool:
@@ -189,7 +191,7 @@ class Child:
 
     def _read_report(self) -> None:
         try:
-            report, descriptors, _, _ = socket.recv_fds(self._link, keeper.REPORT.size, 1)
+            report, descriptors, _, _ = socket.recv_fds(self._link, keeper.REPORT.size, 2)
         except ConnectionError:
             report = b""
         if not report:
@@ -200,8 +202,7 @@ class Child:
             case keeper.WARDEN, pid:
                 self._warden, self._born_at = pid, time.time()
             case keeper.TERMINAL, _:
-                os.set_inheritable(descriptors[0], False)
-                self._terminal += descriptors
+                self._attach_terminal(*descriptors)
             case keeper.STARTED, pid:
                 self.pid = pid
             case keeper.FAILED, number:
@@ -212,8 +213,8 @@ class Child:
                 self._cleared = True
 
     def _close(self) -> None:
-        for descriptor in (*(stream.fd for stream in self._outputs.get_map().values()), *self._terminal):
-            os.close(descriptor)
+        for stream in self._outputs.get_map().values():
+            os.close(stream.fd)
         self._outputs.close()
         self._link.close()
         if self._input:

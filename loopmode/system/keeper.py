@@ -13,6 +13,7 @@ up front.
 """
 
 # ruff: noqa: PTH123, PTH208  (pathlib is a heavy import)
+import ctypes
 import errno
 import marshal
 import os
@@ -36,17 +37,13 @@ WARDEN, TERMINAL, STARTED, FAILED, EXITED, CLEAR = b"w", b"t", b"s", b"f", b"x",
 _PR_SET_CHILD_SUBREAPER = 36
 _SIGNALS = [int(number) for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 _TERMINAL_SIZE = (50, 200)
-
-if sys.platform == "linux":
-    import ctypes
-
-    _prctl = ctypes.CDLL(None).prctl
+_libc = ctypes.CDLL(None)
 
 
 def adopt_orphans() -> bool:
     """Become a subreaper, if this system has them and lists a process's children."""
     listed = os.access(f"/proc/self/task/{os.getpid()}/children", os.R_OK)
-    return sys.platform == "linux" and _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0 and listed
+    return sys.platform == "linux" and _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0 and listed
 
 
 def _children(pid: int) -> list[int]:
@@ -137,18 +134,16 @@ class Warden:
         """Both ends of the terminal go to the runner: the child's first, then its own."""
         import pexpect
 
-        def prepare() -> None:
-            _default_signals()
-            self._report(TERMINAL, 0, os.open(os.ttyname(0), os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK))
-
         try:
             # Kept, because collecting it would hang up on the child.
             self._spawned = pexpect.spawn(
-                argv[0], argv[1:], env=env, echo=False, dimensions=_TERMINAL_SIZE, preexec_fn=prepare
+                argv[0], argv[1:], env=env, echo=False, dimensions=_TERMINAL_SIZE, preexec_fn=_default_signals
             )
         except pexpect.ExceptionPexpect as error:
             raise OSError(errno.ENOENT, str(error)) from error
-        self._report(TERMINAL, 0, self._spawned.child_fd)
+        _libc.ptsname.restype = ctypes.c_char_p
+        childs_end = os.open(_libc.ptsname(self._spawned.child_fd), os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
+        self._report(TERMINAL, 0, childs_end, self._spawned.child_fd)
         return self._spawned.pid or 0
 
     def _report(self, kind: bytes, number: int, *descriptors: int) -> None:
@@ -162,15 +157,16 @@ class Warden:
 
     def _wait(self, seconds: float | None) -> bool:
         """Sleep until a child ends or the link stirs. Says whether it is time to end them all."""
-        ready, _, _ = select.select([self._bell, self._link] if self._runner_alive else [self._bell], [], [], seconds)
+        link = self._link.fileno()
+        ready, _, _ = select.select([self._bell, link] if self._runner_alive else [self._bell], [], [], seconds)
         if self._bell in ready:
             os.read(self._bell, 4096)
-        if self._link in ready:
+        if link in ready:
             try:
                 self._runner_alive = self._link.recv(1) == END
             except OSError:
                 self._runner_alive = False
-        return self._link in ready
+        return link in ready
 
     def _collect(self) -> bool:
         """Reap, and report the child's exit. Says whether anything may be left."""
@@ -232,14 +228,14 @@ def main() -> None:
     adopts = adopt_orphans()
     wardens: set[int] = set()
     while True:
-        ready, _, _ = select.select([bell, control], [], [])
+        ready, _, _ = select.select([bell, control.fileno()], [], [])
         if bell in ready:
             os.read(bell, 4096)
             wardens -= _reap()[0].keys()
             if adopts:
                 strays = [pid for pid in _children(os.getpid()) if pid not in wardens]
                 _signal_all(_with_descendants(strays), signal.SIGKILL)
-        if control in ready:
+        if control.fileno() in ready:
             _, descriptors, _, _ = socket.recv_fds(control, 1, 4)
             if not descriptors:
                 os._exit(0)  # Each warden sees its own link close.

@@ -44,23 +44,26 @@ class Keeper:
     def spawn(self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], pty: bool = False) -> Child:
         """Raises OSError if it cannot be executed. The program is looked up in `env`'s PATH."""
         for _ in range(2):
+            with self._mutex:
+                control = self._control()
             link, wardens_end = socket.socketpair()
             child = Child(link, f"{self._marker}#{os.urandom(6).hex()}")
             with ExitStack() as unless_started:
                 unless_started.callback(child.end)
                 with wardens_end:
-                    self._hand_over(wardens_end, [] if pty else child.open_pipes())
+                    self._hand_over(control, wardens_end, [] if pty else child.open_pipes())
                 if child.start(list(argv), str(cwd.absolute()), dict(env)):
                     unless_started.pop_all()
                     return child
             with self._mutex:
-                self._stop()
+                if self._running and self._running[1] is control:  # Or another thread has replaced it already.
+                    self._stop()
         raise OSError(errno.ECHILD, "the keeper process could not start it", argv[0])
 
-    def _hand_over(self, link: socket.socket, streams: list[int]) -> None:
+    def _hand_over(self, control: socket.socket, link: socket.socket, streams: list[int]) -> None:
         try:
-            with self._mutex, suppress(ConnectionError):  # A dead keeper shows as a link that nobody answers.
-                socket.send_fds(self._control(), [b"."], [link.fileno(), *streams])
+            with self._mutex, suppress(OSError):  # A dead keeper shows as a link that nobody answers.
+                socket.send_fds(control, [b"."], [link.fileno(), *streams])
         finally:
             for stream in streams:
                 os.close(stream)
