@@ -91,6 +91,7 @@ def _turn_end(end: records.TurnEnd) -> Iterator[Line]:
 def _iteration(it: records.Iteration, now: float) -> Iterator[Line]:
     facts = joined(
         words.scored(it) + (" (new best)" if it.new_best else ""),
+        "reverted" if it.reverted else None,
         words.verdict(it),
         count(it.files_changed, "file") if it.files_changed else None,
         show_duration(it.seconds),
@@ -101,10 +102,6 @@ def _iteration(it: records.Iteration, now: float) -> Iterator[Line]:
     yield Line("", it.summary)
     if it.regression:
         yield Line("worse", it.regression, "bad")
-    if it.reverted:
-        more = f" and {it.files_changed - len(it.files):,} more" if it.files_changed > len(it.files) else ""
-        files = ", ".join(one_line(name, 50) for name in it.files)
-        yield Line("reverted", f"`loop restore {it.iteration}` undoes this revert of {files}{more}", "warn")
     for alarm in it.alarms:
         yield Line("alarm", f"{alarm.kind.replace('_', ' ')}: {alarm.evidence}", "warn")
     if it.blocked is not None:

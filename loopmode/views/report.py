@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -17,7 +17,7 @@ from markupsafe import Markup
 from loopmode.core import text
 from loopmode.core.durations import show_duration
 from loopmode.core.errors import UsageError
-from loopmode.core.records import Iteration, Outcome
+from loopmode.core.records import Outcome
 from loopmode.core.secrets import Masker
 from loopmode.core.state import State, tokens
 from loopmode.memory import specs
@@ -32,8 +32,8 @@ from loopmode.views.story import Step, gather
 SIGNATURE = b'<meta name="generator" content="loop report">'
 ASSUMPTIONS = "ASSUMPTIONS.md"
 MAX_DIFFS = 200  # Each costs a git process.
-DIFF_CHARACTERS = 30_000
-DIFFS_BYTES = 5_000_000  # Of the page, as are the next.
+DIFF_BYTES = 30_000
+DIFFS_END_AT = 5_000_000  # Bytes into the list of iterations.
 LIST_BYTES = 8_000_000
 NOTES_CHARACTERS = 20_000
 STRIP_CELLS = 120
@@ -71,6 +71,7 @@ def render(layout: Layout) -> str:
     status, totals = Status.read(layout), stats.read_stats(layout.log)
     story = gather(journal.entries(layout.log, "iteration", "turn_end", "error", "notice", "steering"))
     environment = _environment(mask)
+    environment.globals["archived"] = layout.archived
     listing = _list(story.steps(), environment.get_template("report_iteration.html"), snapshots)
     style = files("loopmode.views").joinpath("report.css").read_text(encoding="utf-8")
     points = totals.curve.points()
@@ -78,14 +79,13 @@ def render(layout: Layout) -> str:
         style=Markup(style),
         style_hash=Markup(base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()),
         written=time.time(),
-        archived=layout.archived,
         status=status,
         state=status.state,
         totals=totals,
         story=story,
         listing=listing,
         assumptions=_assumptions(layout, status.state, snapshots),
-        open_specs=specs.open_musts(layout),
+        open_specs=_open_specs(layout),
         points=points,
         axes=[scale.Axis.over(values) for values in zip(*points, strict=True)],
         strip=_strip(story.outcomes),
@@ -133,30 +133,16 @@ def _list(steps: list[Step], template: jinja2.Template, snapshots: Snapshots) ->
     with_diff = list(dict.fromkeys(it.iteration for it in (*gains, *changed)))[:MAX_DIFFS]
     listing, size = Listing([], set()), 0
     for moment, it in steps:
-        diff = _diff(snapshots, it) if it.iteration in with_diff and size < DIFFS_BYTES else None
+        wanted = it.iteration in with_diff and size < DIFFS_END_AT
+        diff = snapshots.diff(it.before, it.after, limit=DIFF_BYTES) if wanted else ""
         item = template.render(time=moment, it=it, diff=diff)
         size += len(item.encode())
         if size > LIST_BYTES:
             break
         listing.items.append(Markup(item))
         listing.iterations.add(it.iteration)
-        listing.diffs_left_out += diff is None and it.before != it.after
+        listing.diffs_left_out += not diff and it.before != it.after
     return listing
-
-
-class Diff(NamedTuple):
-    text: str
-    cut: bool
-
-
-def _diff(snapshots: Snapshots, it: Iteration) -> Diff | None:
-    """None where the snapshots are gone."""
-    try:
-        whole = snapshots.diff(it.before, it.after, limit=DIFF_CHARACTERS * 2)
-    except (UsageError, OSError):
-        return None
-    cut = len(whole) > DIFF_CHARACTERS
-    return Diff(whole[:DIFF_CHARACTERS].rpartition("\n")[0] if cut else whole, cut)
 
 
 def _classified(diff: str) -> list[tuple[str, str]]:
@@ -180,10 +166,7 @@ def _classified(diff: str) -> list[tuple[str, str]]:
 def _assumptions(layout: Layout, state: State, snapshots: Snapshots) -> str:
     """An archived run's are what it added to the file, which has moved on since."""
     if layout.archived:
-        try:
-            diff = snapshots.diff(state.baseline.tree, state.tree, [ASSUMPTIONS]) if state.baseline else ""
-        except (UsageError, OSError):
-            return ""
+        diff = snapshots.diff(state.baseline.tree, state.tree, [ASSUMPTIONS]) if state.baseline else ""
         notes = "\n".join(line[1:] for kind, line in _classified(diff) if kind == "add")
     else:
         path = layout.project / (state.start.folder if state.start else "") / ASSUMPTIONS
@@ -191,6 +174,15 @@ def _assumptions(layout: Layout, state: State, snapshots: Snapshots) -> str:
     if len(notes) > NOTES_CHARACTERS:
         notes = f"(Earlier ones are in {ASSUMPTIONS}.)\n" + notes[-NOTES_CHARACTERS:].partition("\n")[2]
     return "\n".join(line for line in notes.splitlines() if line.strip() and not line.startswith("# "))
+
+
+def _open_specs(layout: Layout) -> list[str]:
+    try:
+        unmet = [spec for spec in specs.document(layout).read().specs if spec.is_open]
+    except UsageError as damage:
+        return [str(damage)]
+    unmet.sort(key=lambda spec: spec.priority != "must")
+    return [f"{spec.id} ({spec.priority}) {spec.text}" for spec in unmet]
 
 
 def _strip(outcomes: list[Outcome]) -> list[list[tuple[str, float]]]:

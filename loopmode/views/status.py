@@ -1,5 +1,6 @@
 """Where a run stands right now: `loop status`, and the facts at the top of the live view."""
 
+import math
 import sys
 import time
 from dataclasses import dataclass
@@ -98,7 +99,7 @@ class Status:
 
 
 def to_fields(status: Status) -> dict[str, Any]:
-    state, start = status.state, status.state.start
+    state, start, cost = status.state, status.state.start, status.spend.cost_usd
     return {
         "phase": state.phase,
         "goal": state.goal.goal if state.goal else None,
@@ -111,6 +112,7 @@ def to_fields(status: Status) -> dict[str, Any]:
         "stop_reason": state.stop_reason,
         "pid": start.pid if start and status.running else None,
         **vars(status.spend),
+        "cost_usd": cost if cost is None or math.isfinite(cost) else None,  # JSON has no infinity.
         "run": state.goal.run if state.goal else None,
         "agent": start.agent if start else None,
         "model": start.model if start else None,

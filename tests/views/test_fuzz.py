@@ -67,6 +67,7 @@ def changed(event, **fields):
 @example(changed("error", wait_seconds=1e308), 80, 24)
 @example(changed("error", wait_seconds=math.nan), 80, 24)
 @example(changed("error", ts=ODD_TIMES[1]), 80, 24)
+@example(changed("checkpoint", cost_usd=1e308) * 2, 80, 24)
 @example(changed("iteration", score=math.inf), 80, 24)
 @example(changed("iteration", input_tokens=10**400), 80, 24)
 @given(st.lists(mutants(), max_size=12), st.integers(1, 200), st.integers(1, 60))

@@ -21,9 +21,9 @@ def test_an_iteration_gives_its_result_and_every_line_has_the_time():
     ]
 
 
-def test_a_revert_names_its_files_and_its_undo():
-    text = said(counted(7, "regression", reverted=True, files=("a.py", "b.py"), files_changed=5, regression="9 to 4"))
-    assert "`loop restore 7` undoes this revert of a.py, b.py and 3 more" in text
+def test_a_regression_says_what_got_worse_and_that_it_was_reverted():
+    text = said(counted(7, "regression", score=4, reverted=True, regression="9 to 4"))
+    assert "#7 score 4 · reverted" in text
     assert "9 to 4" in text
 
 

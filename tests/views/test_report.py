@@ -157,4 +157,4 @@ def test_a_large_diff_is_cut_with_a_note(project):
     project.loop("start", "Count", "--max", 1, *project.agent({"sh": "seq 100000 > numbers", "say": "Counted"}))
     page = report.render(Layout(project.path))
     assert len(page) < 300_000
-    assert "loop diff 1 shows all of it" in words_of(page)
+    assert "the rest of this diff is left out" in words_of(page)
