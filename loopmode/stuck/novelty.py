@@ -16,6 +16,7 @@ MEMORY_STEPS = 64  # Twice the longest cycle.
 LITTLE_NEW = 0.2  # Of a result's characters.
 ALIKE_PERCENT = 80
 ALIKE_STEPS = 4  # How far back a near-duplicate is looked for.
+ROUTINE_STEPS = 5  # What is done for each file of many: edit, format, test, stage, commit.
 TERSE_RESULT_CHARS, TERSE_CALL_CHARS = 40, 200
 
 _NO_DIGITS = str.maketrans("", "", "0123456789")
@@ -40,8 +41,8 @@ class Memory:
         self._seen: dict[Hashable, int] = {}
         self._seen_earlier: dict[Hashable, int] = {}
         self._recent: deque[Step] = deque(maxlen=ALIKE_STEPS)
-        self._edited = 0  # The latest step that may have changed a file in a new way,
-        self._moved_on = 0  # and the latest of those to name a new file.
+        self._changed = 0  # The latest step that may have changed something, or saw it change.
+        self._moved_on = 0  # The latest that named a new file, and succeeded.
 
     def judge(self, step: Step) -> Verdict:
         self._now += 1
@@ -50,12 +51,15 @@ class Memory:
             verdict = self._judge_reply(step)
         elif self._when(digest):
             verdict = self._judge_old_call(step)
+            if verdict is Verdict.NEW or (step.wrote and not step.error):
+                self._changed = self._now
         else:
             new_file = not all(map(self._when, files))
             verdict = self._judge_new_call(step, new_file)
             if step.may_have_written:
-                self._edited = self._now
-                self._moved_on = self._now if new_file else self._moved_on
+                self._changed = self._now
+            if new_file and not step.error:
+                self._moved_on = self._now
         if self._now % MEMORY_STEPS == 0:
             self._seen_earlier, self._seen = self._seen, {}
         self._seen.update(dict.fromkeys((digest, (digest, step.lines), step.lines, *step.lines, *files), self._now))
@@ -69,7 +73,7 @@ class Memory:
         twin = self._when(step.call.digest)
         if not step.call.args:  # Some agents close a message twice, so one empty reply means nothing.
             return Verdict.REVISIT if twin and twin == self._now - 1 else Verdict.NEUTRAL
-        if twin > self._edited:
+        if twin > self._changed:
             return Verdict.REVISIT
         return Verdict.ECHO if self._near_duplicates(step) and not self._counts_on(step) else Verdict.NEUTRAL
 
@@ -81,7 +85,9 @@ class Memory:
             return Verdict.WAITING
         if twin == self._now - 1:
             return Verdict.AGAIN
-        if twin >= self._edited or step.wrote:
+        if self._now - ROUTINE_STEPS <= twin < self._moved_on and not step.error:
+            return Verdict.NEUTRAL
+        if twin >= self._changed or step.wrote:
             return Verdict.REVISIT
         return Verdict.UNMOVED if step.error and twin > self._moved_on else Verdict.NEUTRAL
 
@@ -89,7 +95,7 @@ class Memory:
         if not step.error and (new_file or step.wrote):
             return Verdict.NEW
         # To read a file again after an edit is to learn something. To meet an error again is not.
-        if self._share_new(step, since=1 if step.error else self._edited or 1) > LITTLE_NEW:
+        if self._share_new(step, since=1 if step.error else self._changed or 1) > LITTLE_NEW:
             failures = [other for other in self._near_duplicates(step) if other.error] if step.error else []
             retried = not new_file and any(_alike(other.opening, step.opening) for other in failures)
             return Verdict.ECHO if retried else Verdict.NEW

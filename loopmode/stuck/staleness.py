@@ -1,8 +1,10 @@
 """Adds up the verdicts on a turn's steps, and raises an alarm when too few of them bring anything new."""
 
+from textwrap import shorten
+
 from loopmode.core.events import ToolCall, ToolResult
 from loopmode.core.records import Alarm
-from loopmode.core.text import one_line
+from loopmode.core.text import plain
 from loopmode.stuck.novelty import Memory, Verdict
 from loopmode.stuck.step import Call, Step, read_call, read_reply, read_result
 
@@ -13,11 +15,11 @@ EFFECTS = {
     Verdict.UNMOVED: (1.0, 0.0),
     Verdict.WAITING: (1.0, 0.06),
     Verdict.FRUITLESS: (1.0, 0.5),
-    Verdict.ECHO: (1.0, 0.8),
+    Verdict.ECHO: (1.0, 0.9),
     Verdict.REVISIT: (1.0, 1.0),
     Verdict.AGAIN: (1.0, 1.6),
 }
-STALE = 3.1
+STALE = 2.9
 UNMOVED_EDITS = 4
 RECOVERY_STEPS = 3  # New results in a row.
 MAX_PENDING = 256
@@ -54,7 +56,7 @@ class Staleness:
         verdict = self._memory.judge(step)
         kept, added = EFFECTS[verdict]
         # The ceiling lets a few new results clear even a long episode.
-        self._staleness = min(self._staleness * kept + added, self._threshold * 1.5)
+        self._staleness = min(self._staleness * kept + added, self._threshold)
         if verdict is Verdict.NEW:
             self._new_in_a_row += 1
         elif verdict is not Verdict.NEUTRAL:
@@ -71,7 +73,8 @@ class Staleness:
 def _alarm(step: Step, verdict: Verdict) -> Alarm:
     if not step.call.name:
         return Alarm("no_tool", "much the same reply keeps coming, and it calls no tool")
-    call = f"`{one_line(f'{step.call.name} {step.call.args}', 120)}`"
+    # Cut between words, since half of a secret would get past the mask.
+    call = f"`{shorten(plain(f'{step.call.name} {step.call.args}'), 120, placeholder=' …', break_on_hyphens=False)}`"
     if verdict is Verdict.UNMOVED:
         return Alarm("failing_edits", f"edit after edit leaves this failing in exactly the same way: {call}")
     if verdict is Verdict.WAITING:

@@ -1,5 +1,6 @@
 """A call and its result, reduced to what comparisons need. The work is bounded, however long they are."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +14,7 @@ OPENING_CHARS = 400
 _JITTER = re.compile(r"\d(?<!\d\d)(?:\d*\.\d+ ?(?:m?s|secs?|seconds)\b|\d* ?ms\b|x[0-9a-f]{6,})")
 _PATH = re.compile(r"(?<![\w./-])[\w.-]*/[\w./-]+")
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w.-]+\.[a-z]{1,5}(?![\w.(/-])")
-_WAIT = re.compile(r"(?<![a-z])(?:sleep\W{1,4}[1-9]|wait(?![a-z]))", re.IGNORECASE)
+_WAIT = re.compile(r"(?<![a-z])(?:sleep\W{1,4}\d|wait(?![a-z]))", re.IGNORECASE)
 
 
 class Call(NamedTuple):
@@ -40,12 +41,16 @@ class Step(NamedTuple):
 
 
 def read_call(call: ToolCall) -> Call:
-    values = list(_values(call.args))
+    given = call.args
+    # Agents label a shell command with a description, and may word it afresh each time.
+    if isinstance(given, dict) and "command" in given:
+        given = {key: value for key, value in given.items() if key != "description"}
+    values = list(_values(given))
     args = " ".join(value[:KEPT_CHARS] for value in values)[:KEPT_CHARS]
     # Further down a value there is usually code, where `node.name` is not a file.
     first_lines = " ".join(value[:OPENING_CHARS].partition("\n")[0] for value in values)[:KEPT_CHARS]
-    files = frozenset(_PATH.findall(args) + _FILE_NAME.findall(first_lines))
-    return Call(call.name[:100] or "tool", args, hash((call.name, *values)), files)
+    files = frozenset(_PATH.findall(f"{first_lines} {args}") + _FILE_NAME.findall(first_lines))
+    return Call(call.name[:100] or "tool", args, hash((call.name, json.dumps(given, sort_keys=True))), files)
 
 
 def read_result(call: Call, result: ToolResult) -> Step:
@@ -67,7 +72,7 @@ def read_reply(opening: str) -> Step:
 
 def _values(args: object) -> Iterator[str]:
     if isinstance(args, dict | list):
-        for value in map(args.get, sorted(args)) if isinstance(args, dict) else args:
+        for value in args.values() if isinstance(args, dict) else args:
             yield from _values(value)
     else:
         yield str(args)

@@ -16,10 +16,15 @@ class Window(NamedTuple):
     strict: float  # For long n-grams that keep their numbers.
     loose: float  # For short ones that do not. They see counters and drift, and apply only to some text.
 
+    @property
+    def stride(self) -> int:
+        """Long windows cost more, and what only they can see cannot be caught quickly anyway."""
+        return self.size // (8 if self.size < 5_000 else 2)
+
 
 # A false alarm here kills a turn, so these are patient. A block may be quoted or redrafted three times.
 STREAMING = (
-    Window(1_500, 0.18, 0.12),
+    Window(1_500, 0.24, 0.14),
     Window(2_400, 0.30, 0.22),
     Window(7_200, 0.24, 0.16),
     Window(28_800, 0.24, 0.10),
@@ -29,17 +34,17 @@ ENDING = (
     Window(200, 0.0, 0.30),
     Window(320, 0.0, 0.40),
     Window(480, 0.0, 0.50),
-    Window(720, 0.38, 0.50),
-    Window(1_100, 0.40, 0.50),
-    Window(1_700, 0.40, 0.50),
+    Window(720, 0.30, 0.50),
+    Window(1_100, 0.30, 0.50),
+    Window(1_700, 0.30, 0.50),
 )
 LONG_GRAM, SHORT_GRAM = 16, 4
-CHECKS_PER_WINDOW = 8
+BREAK_CHARS = 32  # How much of a message's end must have been written before.
 # Checks thin out with each such stretch of a turn's text, so that a flood costs only the logarithm of its size.
-THINNING_CHARS = 200_000
+THINNING_CHARS = 150_000
 
 # A drawn rule or a test runner's dots make few tokens, yet an endless run of any one character makes enough in the end.
-_TOKEN = re.compile(r"\w{1,12}|\.{1,200}|[-=─━═]{1,16}|\S|\s{16}")
+_TOKEN = re.compile(r"\w{1,12}|\.{1,200}|[-=#*~─━═]{1,24}|\S|\s{16}")
 _LIST_NUMBER = re.compile(r"^[ \t#*-]{0,12}\d{1,9}(?:\.\d{1,9}){0,3}[.):](?=\s)", re.MULTILINE)
 _COUNTER = re.compile(r"(?<![\w/-])\d+\b")  # Digits within a name make it another name.
 _DIGITS = re.compile(r"\d+")
@@ -67,7 +72,7 @@ class Repetition:
                 end = len(text) - (self._chars - due)
                 if not found and self._runs_away(text[end - window.size : end], window):
                     found = window.size
-                due += window.size // CHECKS_PER_WINDOW * (1 + due // THINNING_CHARS)
+                due += window.stride * (1 + due // THINNING_CHARS)
             self._due[window] = due
         return found
 
@@ -115,7 +120,7 @@ def _strict_variety(text: str) -> float:
 def _is_prose(text: str) -> bool:
     """In prose a changing number is a counter. In code, tables and logs it is the content."""
     words = text.split()
-    return sum(word.strip(".,:;!?*`\"()").replace("'", "").isalpha() for word in words) > 0.72 * len(words)
+    return sum(word.strip(".,:;!?*`()").replace("'", "").isalpha() for word in words) > 0.72 * len(words)
 
 
 def _without_sparse_digits(text: str) -> str:
@@ -125,5 +130,5 @@ def _without_sparse_digits(text: str) -> str:
 def _broke_off(text: str) -> bool:
     """Whether it stops part of the way through a line that it has written before, as at an output limit."""
     text = _without_sparse_digits(text)
-    _, *sequels = text[:-1].split(text[-32:])
+    _, *sequels = text[:-1].split(text[-BREAK_CHARS:])
     return bool(sequels) and not any(map(_LINE_END.match, sequels))
