@@ -47,8 +47,21 @@ def restore(
 
     The present files are snapshotted first, and the command that undoes the restore is printed.
     """
-    from loopmode.system import timeline
+    from loopmode.core.state import RUNNING
+    from loopmode.system import journal, timeline
     from loopmode.system.layout import Layout
 
     operator_only("`loop restore`")
-    timeline.restore(Layout.find_run(), target, say=print)
+    layout = Layout.find_run()
+    with journal.exclusive(layout):
+        state = journal.catch_up(layout).state
+        wanted = timeline.target(layout, state, target)
+        if (
+            state.phase in RUNNING
+        ):  # The runner died. Its last turn is recorded first, or the restore would be its work.
+            from loopmode.run.salvage import stop_interrupted
+            from loopmode.views.console import Console
+
+            with Console(layout, live=False) as console:
+                stop_interrupted(layout, console)
+        timeline.restore(layout, wanted, say=print)

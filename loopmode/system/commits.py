@@ -89,6 +89,7 @@ class Commits:
                     return Committed()
                 parent = self._repository.head()
                 unset = [word for name in LOCATING_VARIABLES for word in ("-u", name)]
+                # Housekeeping in the background would be killed with the rest of the command's processes.
                 commit = ["git", "-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "-qm", plain(message)]
                 code, output = run(["env", *unset, f"GIT_INDEX_FILE={index}", *commit])
                 if (head := self._repository.head()) == parent:

@@ -33,6 +33,8 @@ _PLACEHOLDER = ".loop-placeholder"
 class Index:
     """Paths are relative to the work folder. Every method but `ignored_in` needs `locked`."""
 
+    _last: int | None = None  # The index of the last tree, held open: that outlasts the deletion of `.loop/`.
+
     def __init__(self, layout: Layout, folder: Path, repository: Repository | None, excluded: Sequence[str]) -> None:
         self.file = layout.run / "index"
         self._store, self._folder, self._snapshots = layout.store, folder, Snapshots(layout)
@@ -87,7 +89,18 @@ class Index:
         self._git("update-index", "-q", "--refresh")
 
     def tree(self) -> str:
-        return self._snapshots.folder(line(self._git("write-tree")), self._prefix)
+        tree = line(self._git("write-tree"))
+        self._hold(os.open(self.file, os.O_RDONLY) if self.file.exists() else None)
+        return self._snapshots.folder(tree, self._prefix)
+
+    def rebuild_last_tree(self) -> None:
+        """Into a new store. The files' contents are gone, but it still tells what has changed since."""
+        if self._last is not None:
+            self.file.write_bytes(os.pread(self._last, os.fstat(self._last).st_size, 0))
+            try:
+                self._git("write-tree", "--missing-ok")
+            finally:
+                self.file.unlink()
 
     def ignored_in(self, tree: str, paths: Collection[str]) -> set[str]:
         """Those that the `.gitignore` files of a snapshot ignore."""
@@ -108,6 +121,14 @@ class Index:
                 ok=(0, 1),
             )
         return {path.removeprefix("./") for path in split(found)}
+
+    def __del__(self) -> None:
+        self._hold(None)
+
+    def _hold(self, descriptor: int | None) -> None:
+        if self._last is not None:
+            os.close(self._last)
+        self._last = descriptor
 
     def _configure(self) -> None:
         (self._store / "info").mkdir(exist_ok=True)

@@ -73,7 +73,8 @@ class Protection:
         others = changed - files.keys()
         in_the_way = {path for path in others if path in folders or not files.keys().isdisjoint(parents(path))}
         added = {path for path in others - scripts if matches(path, globs)}
-        added -= self._recorder.unseen_by(self._reference.tree, added)
+        known = self._reference.tree if self._snapshots.has(self._reference.tree) else tree
+        added -= self._recorder.unseen_by(known, added)
         paths = (files.keys() & suspects) | in_the_way | added
         found = (Change(path, checkout.entry_on_disk(self._folder, path), files.get(path)) for path in paths)
         tampering = [change for change in found if change.old != change.new]

@@ -20,7 +20,7 @@ from loopmode.system.documents import Document
 from loopmode.system.git import GitError, Repository, split, user_git
 from loopmode.system.index import Index
 from loopmode.system.layout import Layout
-from loopmode.system.snapshots import Snapshots
+from loopmode.system.snapshots import Lost, Snapshots
 
 MAX_TOTAL_BYTES = 10_000_000_000
 BATCH_FILES, BATCH_BYTES = 5000, 100_000_000  # For one git process: a step of the progress display.
@@ -104,12 +104,18 @@ class Recorder:
             return set()
         withheld = self.withheld()
         named = {path for path in paths if path in withheld or is_secret(path) or is_cache(path)}
-        return named | self._index.ignored_in(tree, paths) if self._snapshots.has(tree) else named
+        try:
+            return named | self._index.ignored_in(tree, paths)
+        except Lost:  # With its ignore rules gone, any of them may have.
+            return set(paths)
 
     def _take(self, max_files: int) -> str:
         known, self._tree = self._tree, None  # A failure below leaves the index in between.
+        if known and not self._snapshots.has(known):
+            self._index.rebuild_last_tree()
+            known = None
         is_first = not self._index.file.exists()
-        if is_first or not (known and self._snapshots.has(known)):
+        if is_first or not known:
             known = None
             self._document.write(self._left_out, durable=False)
             self._awaited = set(self._included)
@@ -136,7 +142,7 @@ class Recorder:
             nested |= {f"{path}/" for path in changed if os.path.lexists(f"{self._folder}/{path}/.git")}
             nested = {folder for folder in nested - opened if not (self._folder / folder).is_symlink()}
             if not nested or len(new) > max_files:
-                awaited = {path for path in self._awaited if os.path.lexists(f"{self._folder}/{path}")}
+                awaited = {path for path in self._awaited if _is_file_or_link(self._folder / path)}
                 return changed, [*(path for path in new if not path.endswith("/") and path not in awaited), *awaited]
             self._index.look_inside(nested)
             opened |= nested
@@ -245,3 +251,7 @@ class Recorder:
 
     def _outputs(self) -> set[str]:
         return {*self._left_out.outputs, *outputs.inside(self._folder, outputs.reports(self._layout))}
+
+
+def _is_file_or_link(path: Path) -> bool:
+    return os.path.isfile(path) or os.path.islink(path)  # noqa: PTH113, PTH114 (these never raise)

@@ -43,6 +43,11 @@ class Snapshots:
         name = name.rpartition(" ")[2]
         return name == EMPTY or (self._objects / name[:2] / name[2:]).is_file()
 
+    def can_show(self, a: str, b: str) -> bool:
+        """Whether both snapshots are there, with both versions of every file that differs."""
+        sides = (side for change in self.changes(a, b) for side in (change.old, change.new) if side)
+        return self.has(a) and self.has(b) and all(map(self.has, sides))
+
     def find(self, start: str) -> str | None:
         """The snapshot whose id begins with these hexadecimal digits."""
         if EMPTY.startswith(start):
@@ -95,7 +100,7 @@ class Snapshots:
 
     def diff(self, a: str, b: str, paths: Sequence[str] = (), limit: int = DIFF_LIMIT_BYTES) -> str:
         """A patch, unmasked. One over `limit` bytes is cut after a whole line, and says so."""
-        if a == b or not (self.has(a) and self.has(b)):
+        if a == b or not self.can_show(a, b):
             return ""
         command = ["git", "--literal-pathspecs", "-c", "core.quotePath=false", "diff-tree", "-p", "-M", a, b, "--"]
         with subprocess.Popen(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from loopmode.core.errors import UsageError
@@ -17,6 +18,12 @@ from loopmode.system.workspace import Workspace
 from loopmode.system.worktree import is_run_worktree
 
 
+@dataclass(frozen=True)
+class Target:
+    tree: str
+    label: str
+
+
 def iteration(layout: Layout, name: str | None) -> Iteration:
     """By its number, `best`, or None for the last."""
     require_git()
@@ -29,24 +36,38 @@ def iteration(layout: Layout, name: str | None) -> Iteration:
     return record
 
 
-def restore(layout: Layout, name: str, say: Callable[[str], None]) -> None:
+def target(layout: Layout, state: State, name: str) -> Target:
+    """By an iteration's number, `best`, or a snapshot's id."""
     require_git()
-    with journal.exclusive(layout), journal.Journal(layout) as log:
+    if re.fullmatch(rf"[0-9a-f]{{{ID_DIGITS},40}}", name):
+        if tree := Snapshots(layout).find(name):
+            return Target(tree, f"snapshot {name}")
+        raise UsageError(f"there is no snapshot {name}. `loop log` shows the ids that `loop restore` printed.")
+    if number := _number(state, name):
+        return Target(_record(layout, state, number).after, f"iteration {number}")
+    if state.baseline is None:
+        raise UsageError("the run has not begun, so there is nothing to restore.")
+    return Target(state.baseline.tree, "the start")
+
+
+def restore(layout: Layout, target: Target, say: Callable[[str], None]) -> None:
+    """The caller holds the folder."""
+    with journal.Journal(layout) as log:
 
         def notice(message: str) -> None:
             log.append(Notice(message=plain(message)))
             say(plain(message))
 
-        target, label = _snapshot(layout, log.state, name)
         settings = Settings(max_files=config.load_settings(layout).max_files)
         workspace = Workspace(layout, _folder(layout, log.state), settings, litter=(), notice=notice)
         present = workspace.snapshot()
-        if present == target:
-            say(f"The files are already those of {label}.")
+        if present == target.tree:
+            say(f"The files are already those of {target.label}.")
             return
+        _require(layout, present, target.tree)
         # Said first, so that it is known even if the restore is cut short.
-        notice(f"Restoring {label}. To undo: loop restore {present[:ID_DIGITS]}")
-        applied = workspace.restore(present, target)
+        notice(f"Restoring {target.label}. To undo: loop restore {present[:ID_DIGITS]}")
+        applied = workspace.restore(present, target.tree)
         notice(f"Restored {count(len(applied.done), 'file')}" + (f": {some(applied.done)}" if applied.done else "."))
         if applied.spared:
             notice(f"Left alone, being ignored or in no snapshot: {some(applied.spared)}")
@@ -60,21 +81,6 @@ def _folder(layout: Layout, state: State) -> Path:
     if not logged.is_dir():
         raise UsageError(f"the run's worktree {logged} is gone. `loop resume` makes it again.")
     return logged
-
-
-def _snapshot(layout: Layout, state: State, name: str) -> tuple[str, str]:
-    if re.fullmatch(rf"[0-9a-f]{{{ID_DIGITS},40}}", name):
-        if tree := Snapshots(layout).find(name):
-            return tree, f"snapshot {name}"
-        raise UsageError(f"there is no snapshot {name}. `loop log` shows the ids that `loop restore` printed.")
-    if number := _number(state, name):
-        tree, label = _record(layout, state, number).after, f"iteration {number}"
-    elif state.baseline:
-        tree, label = state.baseline.tree, "the start"
-    else:
-        raise UsageError("the run has not begun, so there is nothing to restore.")
-    _require(layout, tree)
-    return tree, label
 
 
 def _number(state: State, name: str) -> int:
@@ -95,6 +101,6 @@ def _record(layout: Layout, state: State, number: int) -> Iteration:
     raise UsageError(f"there is no iteration {number}. The run has had {count(state.iteration, 'iteration')}.")
 
 
-def _require(layout: Layout, *trees: str) -> None:
-    if not all(map(Snapshots(layout).has, trees)):
+def _require(layout: Layout, a: str, b: str) -> None:
+    if not Snapshots(layout).can_show(a, b):
         raise UsageError("that snapshot was lost when .loop/ was deleted. Later iterations still have theirs.")

@@ -103,6 +103,9 @@ class Workspace:
 
     def revert(self, before: str, after: str, *, checked: str, head_before: str | None, iteration: int) -> list[str]:
         """Undo a turn, sparing the notes and whatever has changed since. Safe to repeat."""
+        if not self.snapshots.can_show(before, after):
+            self._notice("Nothing can be reverted: the snapshot from before the turn was lost with .loop/.")
+            return []
         overruled, protected = self._changed(after, checked), set(self.protected())
         paths = self._changed(before, after) - overruled - protected - set(NOTES)
         present = self._as_formatted(after)

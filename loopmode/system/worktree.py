@@ -20,7 +20,6 @@ from loopmode.system.git import GitError, Repository, line, split, user_git
 from loopmode.system.layout import Layout
 
 _APPLICATION = "loopmode"
-_READY = "loop-ready"  # In the worktree's git folder, once the uncommitted files are copied.
 
 
 def work_folder(layout: Layout, settings: Settings, run: str) -> Path:
@@ -35,7 +34,7 @@ def work_folder(layout: Layout, settings: Settings, run: str) -> Path:
     try:
         if not (top / ".git").exists():
             _add(repository, top, f"loop/{name}")
-        ready = top / line(user_git(top, "rev-parse", "--git-path", _READY))
+        ready = _ready_mark(top)
         if not ready.exists():
             _copy_uncommitted(layout, repository, settings, top)
             ready.touch()
@@ -69,11 +68,17 @@ def _home(repository: Repository) -> Path:
     return user_data_path(_APPLICATION) / "worktrees" / f"{repository.folder.name}-{digest}"
 
 
+def _ready_mark(top: Path) -> Path:
+    """It exists once the uncommitted files are copied. Copying them again would overwrite the agent's work."""
+    return top / line(user_git(top, "rev-parse", "--git-path", "loop-ready"))
+
+
 def _add(repository: Repository, top: Path, branch: str) -> None:
     top.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if user_git(repository.top, "branch", "--list", branch):  # The folder was removed, and its commits remain.
         user_git(repository.top, "worktree", "add", "--force", str(top), branch)
-        (top / line(user_git(top, "rev-parse", "--git-path", _READY))).touch()
+        if line(user_git(top, "rev-parse", "HEAD")) != repository.head():
+            _ready_mark(top).touch()
     else:
         user_git(repository.top, "worktree", "add", "-b", branch, str(top), "HEAD")
 

@@ -46,11 +46,17 @@ def test_bad_targets_change_nothing(project):
     assert contents(project.path) == present
 
 
-def test_restore_is_refused_beside_a_runner(project):
-    project.spawn("start", "Work", *project.agent({"sh": "touch a", "hang": True}))
+def test_restore_is_refused_beside_a_runner_and_is_no_part_of_a_crashed_turn(project):
+    runner = project.spawn("start", "Work", *project.agent({"sh": "touch a", "hang": True}))
     wait_for((project.path / "a").exists)
     assert "loop stop" in project.loop("restore", 0, code=2).stderr
     assert (project.path / "a").exists()
+    runner.kill()
+    runner.wait()
+    project.loop("restore", 0)
+    project.loop("resume", "--max", 1)
+    assert project.column("files") == [["a"]]
+    assert not (project.path / "a").exists()
 
 
 def test_restore_in_a_copy_of_the_project_leaves_the_original_alone(project):

@@ -48,14 +48,15 @@ def test_edits_between_turns_are_neither_reverted_committed_nor_credited(project
     project.loop("start", "Work", *agent(project, "touch a", "true", "echo 0 > score", "touch b"), "--max", 1, *flags)
     project.write("README.md", "mine")
     project.loop("resume", "--max", 4)
-    assert project.column("outcome") == ["progress", "no_change", "regression", "progress"]
+    assert [outcome == "progress" for outcome in project.column("outcome")] == [True, False, False, True]
+    assert project.column("reverted") == [False, False, True, False]
     assert project.git("status", "--porcelain") == " M README.md\n"
 
 
 def test_a_refused_commit_reaches_the_prompt_and_its_work_the_next_commit(project):
     project.write(".git/hooks/pre-commit", "#!/bin/sh\n! grep -l TODO a || ! echo 'no TODOs'\n").chmod(0o755)
     project.write("draft", "mine")
-    turns = ("echo TODO > a; touch b .aider.chat.history.md", "echo note > PROGRESS.md", "echo done > a")
+    turns = ("echo TODO > a; touch b .aider.tags.cache.v4", "echo note > PROGRESS.md", "echo done > a")
     play(project, *turns, flags=["--commit"])
     assert "no TODOs" in project.prompts()[1]
     assert project.column("commit") == [None, None, project.git("rev-parse", "HEAD").strip()]

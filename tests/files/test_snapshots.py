@@ -156,10 +156,12 @@ def test_a_damaged_store_heals(desk, damage):
     assert desk.revert() == ["README.md"]
 
 
-def test_a_lost_snapshot_shows_no_changes_and_reverts_nothing(desk):
+def test_a_turn_that_deletes_the_store_is_still_seen_but_not_half_reverted(desk):
     workspace = desk.open()
-    assert desk.turn("rm -rf .loop; echo 1 > a") == []
-    assert not workspace.snapshots.has(desk.before)
+    start = workspace.snapshot()
+    desk.turn("echo 0 > README.md")
+    assert desk.turn("rm -rf .loop; echo 1 | tee a README.md") == ["README.md", "a"]
+    assert workspace.changes(start, desk.after) == []
     assert desk.revert() == []
     assert desk.stored() == ["README.md", "a"]
 
