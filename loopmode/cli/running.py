@@ -140,7 +140,7 @@ def demo() -> None:
         settings = parse_settings(project.create(layout.project), "in the demo")  # None of the user's own apply.
         requesting.require_setup(layout, settings)
         print(DEMO_LABEL, f"Goal: {project.GOAL}\n", sep="\n", flush=True)
-        with requesting.holding(layout), Console(layout, live=False) as console:
+        with requesting.holding(layout), Console(layout, live=False, hints=False) as console:
             layout.create()
             goals.store_goal(layout, project.GOAL, from_file=False)
             code = runner.conduct(layout, settings, console)

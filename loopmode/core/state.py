@@ -201,8 +201,8 @@ def _measured(state: State, check: Check, tree: str) -> State:
 def _turn_ended(state: State, end: TurnEnd) -> State:
     turn = state.turn
     state = replace(state, turn_end=end, spend=add_spend(state.spend, end))
-    if turn is None or turn.role == "prepare":
-        return replace(state, turn=None, turn_end=None, prepared=True)
+    if turn is None:
+        return replace(state, turn_end=None)
     if turn.role == "run":
         state = replace(state, conversation=end.conversation or state.conversation, conversation_agent=turn.agent)
     if end.cut == "runaway":
@@ -212,6 +212,8 @@ def _turn_ended(state: State, end: TurnEnd) -> State:
     if end.ran_its_course:
         limit_streak = state.limit_streak if turn.fallback else 0
         state = replace(state, worked=True, failure=None, error_streak=0, overflow_streak=0, limit_streak=limit_streak)
+    if turn.role == "prepare":
+        return replace(state, turn=None, turn_end=None, prepared=True)
     return replace(state, phase="checking")
 
 

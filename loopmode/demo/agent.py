@@ -19,9 +19,9 @@ PONDER = "I will think about how best to handle the accents, and then I will han
 SCRIPT: list[tuple[list[str] | None, str | None]] = [
     ([LOWER], "Made slugs lower case. Spaces and punctuation are next."),
     ([LOWER, DASHES], "Runs of spaces and punctuation now become one dash."),
-    ([LOWER, DROP], "Simplified: punctuation is dropped instead of replaced."),
+    ([DROP], "Simplified it to one expression that drops whatever is not allowed."),
     (None, None),
-    ([LOWER, DASHES, TRIM], "Brought the dashes back, and trimmed them from both ends.\nLOOP_DONE: looks right to me"),
+    ([LOWER, DASHES, TRIM], "Undid that, and trimmed the dashes from both ends.\nLOOP_DONE: looks right to me"),
     (None, PONDER),
     (None, PONDER),
     ([ACCENTS, LOWER, DASHES, TRIM], "Accents are folded with NFKD first.\nLOOP_DONE: all 8 cases pass"),

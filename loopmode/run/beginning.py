@@ -15,8 +15,7 @@ from loopmode.run.briefing import Briefing
 from loopmode.run.casting import Player, locate
 from loopmode.run.context import Run
 from loopmode.run.probing import resolve_model
-from loopmode.run.settling import close_crashed_turn, settle_rows
-from loopmode.run.turns import put_back_protected
+from loopmode.run.settling import recover, settle_rows
 from loopmode.system import inbox
 
 
@@ -45,8 +44,7 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
     )
     run.log(start)
     if crashed:
-        close_crashed_turn(run)
-        put_back_protected(run)
+        recover(run)
     settle_rows(run, run.state.turn_end)
     for message in filter(None, [run.checkpointer.verify(), *_warnings(run)]):
         run.notice(message)

@@ -51,6 +51,7 @@ class Briefing:
         turn = tail_bytes("\n\n".join([status, *reasons]), OWN_BYTES - MIN_RECAP_BYTES - len(rules.encode()))
         budget = min(RECAP_BYTES[squeeze], OWN_BYTES - len((rules + turn).encode(errors="replace")))
         remembered = recap(self.layout, self.templates, state, budget=budget) if budget else ""
+        remembered = remembered and self._render("memory.md", recap=remembered)
         operator = operator_message(self.templates, rows)
         text = "\n\n".join(filter(None, [rules, goal, remembered, turn, operator.text]))
         return Message(self.mask(text) + "\n", operator.attachments)

@@ -31,6 +31,7 @@ from loopmode.turn.agent import Standby
 
 # A snapshot this young stands in for a new one: no person's edit fits between the two.
 SNAPSHOT_IS_FRESH_SECONDS = 0.05
+NOTICE_CHARACTERS = 20_000  # Room for a goal file.
 LITTER = tuple(pattern for adapter in PRESETS.values() for pattern in adapter.litter)
 
 
@@ -74,7 +75,7 @@ class Run:
         self.journal.append(record)
 
     def notice(self, message: str, alert: Literal["stuck", "fatal", "check", "disk"] | None = None) -> None:
-        self.log(Notice(message=head(self.mask(message), 2000), alert=alert))
+        self.log(Notice(message=head(self.mask(message), NOTICE_CHARACTERS), alert=alert))
 
     def snapshot(self, *, or_the_last: bool = False) -> str:
         """`or_the_last` is for a caller that has run nothing since."""

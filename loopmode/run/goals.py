@@ -12,6 +12,7 @@ from loopmode.core.paths import NOTES
 from loopmode.core.records import Goal, Notice
 from loopmode.core.settings import Settings
 from loopmode.core.state import State
+from loopmode.memory import specs
 from loopmode.system import config, journal
 from loopmode.system.documents import Document, read_text
 from loopmode.system.layout import Layout
@@ -79,6 +80,7 @@ def archive(layout: Layout) -> str:
     layout.archive.mkdir(exist_ok=True)
     layout.run.rename(layout.archive / name)
     layout.create()
+    specs.carry_over(Layout(layout.project, name), layout)
     return name
 
 

@@ -3,8 +3,7 @@
 from loopmode.core import endings
 from loopmode.core.state import RUNNING
 from loopmode.run.context import Display, open_run
-from loopmode.run.settling import close_crashed_turn, settle_rows
-from loopmode.run.turns import put_back_protected
+from loopmode.run.settling import recover, settle_rows
 from loopmode.system import config
 from loopmode.system.layout import Layout
 
@@ -14,7 +13,6 @@ def stop_interrupted(layout: Layout, display: Display) -> None:
     with open_run(layout, config.load_settings(layout), display) as run:
         if run.state.phase in RUNNING:
             run.log(endings.by_crash())
-            close_crashed_turn(run)
-            put_back_protected(run)
+            recover(run)
             settle_rows(run, run.state.turn_end)
         run.log(endings.by_operator("stop", run.settings))

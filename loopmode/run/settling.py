@@ -38,6 +38,13 @@ def settle(run: Run) -> None:
     _escalate(run, before, run.state)
 
 
+def recover(run: Run) -> None:
+    """After a crash, nobody can say who edited a protected file, so it goes back."""
+    close_crashed_turn(run)
+    if paths := put_back_protected(run):
+        run.notice(f"Put back {some(paths)}, which is protected. `loop reload` makes your own edit count.")
+
+
 def close_crashed_turn(run: Run) -> None:
     """Supply the end of a turn whose runner died, from the files as they are and the last that was seen of it."""
     turn = run.state.turn

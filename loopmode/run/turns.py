@@ -83,9 +83,6 @@ def play(run: Run, player: Player, start: TurnStart, prompt: Message, rows: list
 def put_back_protected(run: Run) -> tuple[str, ...]:
     if paths := run.workspace.put_back_protected():
         run.forget_snapshot()
-        run.notice(
-            f"Put back protected files that were changed: {', '.join(paths[:10])}. `loop reload` accepts an edit."
-        )
     return tuple(paths[:10])
 
 
@@ -104,7 +101,7 @@ def _take_rows(run: Run, iteration: int, *, mid_turn: bool = False) -> list[Row]
 def _record_rows(run: Run, rows: list[Row], iteration: int) -> None:
     for row in rows:
         run.log(Steering(iteration=iteration, row=row.id, lane=row.lane, text=row.text))
-        run.transcripts.add("operator" if row.lane == "steer" else "follow_up", row.text)
+        run.transcripts.add("operator" if row.lane == "steer" else "follow_up", row.text, row=row.id)
 
 
 class _Attendant(Host):

@@ -46,7 +46,8 @@ def reload(run: Run) -> None:
         notify.validate(settings)
     except UsageError as error:
         return run.notice(f"Not reloaded: {error}")
-    run.settings = run.workspace.settings = settings
+    run.settings = run.workspace.settings = run.transcripts.settings = settings
+    run.checkpointer.ask = run.writer.ask if players.writer else None
     run.cast, run.stored_settings = players, config.read_values(run.layout.config)
     run.templates.forget()
     run.standby.discard()

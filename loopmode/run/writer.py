@@ -66,7 +66,7 @@ class Writer(Host):
             turn = Turn(agent, Message(prompt), settings, run.templates, self, cut_replies=MAX_CONTINUATIONS)
             turn.run()
         failure = failure_of(turn, run.mask, changed_files=False, now=datetime.now().astimezone())
-        if turn.cut == "stop":
+        if turn.cut:  # A smaller slice would fare no better.
             failure = Failure("fatal", turn.cut_reason)
         return Answer(turn.tally.reply, failure), turn.tally.spend
 

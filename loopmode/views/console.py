@@ -20,7 +20,10 @@ Line = tuple[str, int]  # The text, and where it goes.
 class Console:
     """Once the run is under way, lines are written on a thread, so that a stalled reader cannot stall it."""
 
-    def __init__(self, layout: Layout, *, live: bool = True, on_start: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self, layout: Layout, *, live: bool = True, hints: bool = True, on_start: Callable[[], None] | None = None
+    ) -> None:
+        self._hints = hints  # Whether the closing message says what to type next.
         self._layout, self._may_go_live, self._on_start = layout, live, on_start
         self._progress = ExitStack()
         self.snapshot_progress = self._progress.enter_context(progress.first_snapshot())
@@ -56,7 +59,8 @@ class Console:
         if isinstance(entry.record, Stop) and entry.record.exit_code == SETUP_FAULT:
             self._put((f"loop: {plain(entry.record.reason)}", STDERR))  # Like any other usage error.
         elif not (self._view and self._view.is_alive()) and (line := lines.describe(entry)):
-            self._put((line, STDOUT))
+            drop_hint = isinstance(entry.record, Stop) and not self._hints
+            self._put((line.rpartition("\n")[0] if drop_hint else line, STDOUT))
 
     def _leave_live_view(self) -> None:
         self._over.set()
