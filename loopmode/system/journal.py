@@ -1,7 +1,6 @@
 """The append-only log, and the state that is folded from it."""
 
 import errno
-import json
 import os
 import shutil
 import threading
@@ -46,7 +45,7 @@ def lines(log: Path, offset: int = 0) -> Iterator[bytes]:
 
 def entries(log: Path, *events: str) -> Iterator[Entry]:
     """Every readable entry, or only those of some events."""
-    wanted = [json.dumps(event).encode() for event in events]
+    wanted = [f'"event":"{event}"'.encode() for event in events]
     for line in lines(log):
         if (not wanted or any(event in line[:80] for event in wanted)) and (entry := decode(line)):
             yield entry
