@@ -4,6 +4,7 @@ Run from the checkout: python -m bench.views
 """
 
 import dataclasses
+import os
 import statistics
 import subprocess
 import sys
@@ -25,13 +26,15 @@ REPLY = "Rewrote the tokenizer's handling of nested quotes, and added cases for 
 BARE_TYPER = "import typer\napp = typer.Typer()\napp.command('a')(lambda: 0)\napp.command('b')(lambda: 0)\napp(['a'])"
 
 
-def median_seconds(action: Callable[[], object], runs: int) -> float:
-    times = []
+def timed(action: Callable[[], object], runs: int) -> str:
+    """Medians. On a busy machine the CPU time is the one to trust."""
+    walls, cpus = [], []
     for _ in range(runs):
-        began = time.perf_counter()
+        began, used = time.perf_counter(), sum(os.times()[2:4])
         action()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times)
+        walls.append(time.perf_counter() - began)
+        cpus.append(sum(os.times()[2:4]) - used)
+    return f"{statistics.median(walls):5.2f} s, {statistics.median(cpus):5.2f} s of CPU"
 
 
 def long_run(base: Path, length: int) -> Project:
@@ -58,10 +61,14 @@ def long_run(base: Path, length: int) -> Project:
 def time_commands(project: Project, length: int) -> None:
     print(f"{length:,} iterations, a log of {Layout(project.path).log.stat().st_size / 1e6:.0f} MB")
     for command, runs in (("status", 9), ("stats", 3), ("report", 1)):
-        print(f"  loop {command:<7}{median_seconds(lambda name=command: project.loop(name), runs):6.2f} s")
+        print(f"  loop {command:<7}{timed(lambda name=command: project.loop(name), runs)}")
     print(f"  the report is {(project.path / 'loop-report.html').stat().st_size / 1e6:.1f} MB")
+    print(f"  loop watch  {timed(lambda: attach(project), 3)} to its first screen")
+
+
+def attach(project: Project) -> None:
     with Screen(project, "watch") as screen:
-        print(f"  loop watch  {median_seconds(lambda: screen.shows('q quit'), 1):6.2f} s to its first screen")
+        screen.shows("q quit")
 
 
 def idle_cost(project: Project, phase: str, turn: dict[str, object]) -> None:
@@ -80,8 +87,8 @@ def idle_cost(project: Project, phase: str, turn: dict[str, object]) -> None:
 
 
 def main() -> None:
-    bare = median_seconds(lambda: subprocess.run([sys.executable, "-c", BARE_TYPER], check=True), 9)
-    print(f"a bare Typer app: {bare:.2f} s")
+    bare = timed(lambda: subprocess.run([sys.executable, "-c", BARE_TYPER], check=True), 9)
+    print(f"a bare Typer app: {bare}")
     with tempfile.TemporaryDirectory() as scratch:
         for length in (10, 10_000, 100_000):
             time_commands(long_run(Path(scratch, str(length)), length), length)

@@ -16,9 +16,9 @@ from tests.views.browser import Browser
 from tests.views.screen import Screen
 
 DOCS = Path(__file__).parents[1] / "docs"
-COLUMNS, ROWS = 100, 29
+COLUMNS, ROWS = 96, 32
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 8, 18, 14
-BACKGROUND = "#15181e"
+BACKGROUND, DIM = "#15181e", "#7f8591"
 COLOURS = {"default": "#d5d9e0", "green": "#58c882", "brown": "#e5b24a", "red": "#f58080", "cyan": "#62c0e0"}
 BLOCKS = "▁▂▃▄▅▆▇█"
 
@@ -96,14 +96,13 @@ def svg(screen: Screen) -> str:
 
 def drawn(text: str, look: pyte.screens.Char, x: int, y: int) -> list[str]:
     """Blocks become rectangles, since fonts leave gaps between them."""
-    colour, size = COLOURS[look.fg], len(text) * CELL_WIDTH
+    colour, size = DIM if look.blink else COLOURS[look.fg], len(text) * CELL_WIDTH
     box = '<rect x="{}" y="{:g}" width="{}" height="{:g}" fill="{}" shape-rendering="crispEdges"/>'.format
     if text[0] in BLOCKS:
         tall = (BLOCKS.index(text[0]) + 1) * CELL_HEIGHT / 8
         return [box(x, y + CELL_HEIGHT - tall, size, tall, colour)]
     behind = [box(x, y, size, CELL_HEIGHT, colour)] if look.reverse else []
     style = f'fill="{BACKGROUND if look.reverse else colour}"' + ' font-weight="bold"' * look.bold
-    style += ' opacity=".55"' * look.blink
     unbroken = html.escape(text).replace(" ", "\xa0")
     return [*behind, f'<text x="{x}" y="{y + 13}" textLength="{size}" {style}>{unbroken}</text>'] * bool(text.strip())
 
@@ -130,7 +129,7 @@ def main() -> None:
             screen.exit_code()
         project.loop("report")
         with Browser(project.tmp) as browser:
-            browser.open(project.path / "loop-report.html", width=1060, height=1180)
+            browser.open(project.path / "loop-report.html", width=1060, height=1225)
             browser.evaluate("document.querySelector('details').open = true")
             (DOCS / "report.png").write_bytes(browser.screenshot())
 

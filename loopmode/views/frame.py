@@ -27,7 +27,7 @@ _PROMPTS = {"steer": "Steer", "interrupt": "Interrupt with", "queue": "Follow-up
 def frame(status: Status, recent: Recent, controls: Controls, width: int, height: int) -> list[Row]:
     """Sections keep their height whatever is in them, so that the screen does not jump."""
     width -= 2  # A margin on each side.
-    gap: list[Row] = [()] if height >= 30 else []
+    gap: list[Row] = [()] if height >= 28 else []
     top = [
         *_header(status, width),
         *gap,

@@ -20,18 +20,17 @@ def show(layout: Layout, *, until: threading.Event | None = None) -> None:
     feed, controls = Feed(layout), Controls(layout, attached=until is None)
     with suppress(OSError, EOFError, KeyboardInterrupt), borrowed() as terminal:
         painter = _Painter(terminal)
-        keys: list[str] = []
         drawn: object = None
         while not (controls.quit or (until and until.is_set())):
             status, size = feed.read(), terminal.size()
             # Between changes only the clocks move, and they show whole seconds.
             facts = (status.state, status.activity, status.queue, int(status.now), size)
-            if keys or facts != drawn:
+            if terminal.drain(0) and facts != drawn:
                 painter.paint(frame(status, feed.recent, controls, *size), size)
                 drawn = facts
-            keys = terminal.keys(TICK_SECONDS)
-            for key in keys:
+            for key in terminal.keys(TICK_SECONDS):
                 controls.press(key, status)
+                drawn = None
 
 
 class _Painter:

@@ -111,8 +111,8 @@ def breakdown(counts: Counter[str]) -> str:
 
 
 def time_spent(stats: Stats) -> str:
-    parts = {name: seconds for name, seconds in stats.time.items() if seconds >= 0.005}
-    whole = sum(parts.values())
+    whole = sum(stats.time.values())
+    parts = {name: seconds for name, seconds in stats.time.items() if seconds > whole * 0.005}
     shares = (f"{name} {show_duration(seconds)} ({seconds / whole:.0%})" for name, seconds in parts.items())
     return ", ".join(shares) if parts.keys() - {"other"} else ""
 

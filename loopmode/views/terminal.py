@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 # Alternate screen, no cursor, no wrapping, and pastes marked as such so that their letters are not taken for keys.
 _ENTER = "\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?2004h"
 _LEAVE = "\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[?1049l"
+LEAVE_SECONDS = 2
 PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
 _KEY = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1bO.|.", re.DOTALL)
 _UNFINISHED = re.compile(r"\x1b(\[[0-?]*)?\Z")
@@ -29,7 +30,8 @@ def available() -> bool:
 class Terminal:
     """Its methods raise OSError or EOFError once the window is closed."""
 
-    def __init__(self) -> None:
+    def __init__(self, output: int) -> None:
+        self._output, self._unwritten = output, b""
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
 
@@ -38,9 +40,17 @@ class Terminal:
         return columns or 80, rows or 24
 
     def write(self, text: str) -> None:
-        data = text.encode(sys.stdout.encoding, "replace")
-        while data:
-            data = data[os.write(sys.stdout.fileno(), data) :]
+        self._unwritten += text.encode(sys.stdout.encoding, "replace")
+        self.drain(0)
+
+    def drain(self, patience: float) -> bool:
+        """False if the terminal is not taking output, as behind a stalled connection. That must not hold up a stop."""
+        while self._unwritten and select.select([], [self._output], [], patience)[1]:
+            try:
+                self._unwritten = self._unwritten[os.write(self._output, self._unwritten) :]
+            except BlockingIOError:
+                break
+        return not self._unwritten
 
     def keys(self, timeout: float) -> list[str]:
         """Each is a character or a whole escape sequence. An escape that nothing follows is the Esc key."""
@@ -57,7 +67,7 @@ class Terminal:
 
 @contextmanager
 def borrowed() -> Iterator[Terminal]:
-    terminal, keyboard = Terminal(), sys.stdin.fileno()
+    keyboard = sys.stdin.fileno()
     before = termios.tcgetattr(keyboard)
     during = termios.tcgetattr(keyboard)
     during[0] &= ~termios.IXON  # Ctrl-S would freeze the view.
@@ -65,11 +75,16 @@ def borrowed() -> Iterator[Terminal]:
     during[6][termios.VMIN], during[6][termios.VTIME] = 1, 0
     # Ctrl-C still signals. Ctrl-Z and Ctrl-\ do not, since they would leave the shell on a borrowed screen.
     during[6][termios.VSUSP] = during[6][termios.VQUIT] = os.fpathconf(keyboard, "PC_VDISABLE")
+    output = os.open("/dev/tty", os.O_WRONLY | os.O_NONBLOCK)  # Not stdout, whose flags the shell shares.
+    terminal = Terminal(output)
     try:
         termios.tcsetattr(keyboard, termios.TCSANOW, during)
         terminal.write(_ENTER)
         yield terminal
     finally:
         with suppress(OSError, termios.error):
-            termios.tcsetattr(keyboard, termios.TCSAFLUSH, before)
+            termios.tcflush(keyboard, termios.TCIFLUSH)  # Keys meant for the view must not reach the shell.
+            termios.tcsetattr(keyboard, termios.TCSANOW, before)
             terminal.write(_LEAVE)
+            terminal.drain(LEAVE_SECONDS)
+        os.close(output)

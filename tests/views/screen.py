@@ -67,6 +67,9 @@ class Screen:
         self.display.resize(rows, columns)
         termios.tcsetwinsize(self._master, (rows, columns))
 
+    def stall(self):
+        termios.tcflow(self._slave, termios.TCOOFF)
+
     def hang_up(self):
         if self._master:
             os.close(self._master)

@@ -167,6 +167,14 @@ def test_closing_the_window_interrupts_a_real_run(project):
     assert project.status()["stop_reason"] == "SIGHUP"
 
 
+def test_a_stalled_terminal_does_not_hold_up_a_stop(project):
+    with Screen(project, "start", "Tidy up", *project.agent({"hang": True})) as screen:
+        screen.shows("WORKING")
+        screen.stall()
+        project.loop("stop")
+        assert screen.process.wait(60) == 0
+
+
 def test_a_background_job_prints_lines_and_is_not_stopped(project):
     shell = ("bash", "-m", "-c", '"$@" & wait $!', "bash", LOOP)
     with Screen(project, "start", "Tidy up", "--max", 1, *project.agent({"say": "Tidied"}), command=shell) as screen:
