@@ -30,7 +30,7 @@ BACKLOG_ITERATIONS = 40  # How far behind the last checkpoint a writer goes for 
 
 
 class Checkpointer:
-    """`ask(prompt, iteration)` is one writer turn. It and `templates` may be replaced at any time."""
+    """`ask(prompt, iteration)` is one writer turn. It may be replaced at any time."""
 
     def __init__(
         self,
@@ -41,8 +41,8 @@ class Checkpointer:
         log: Callable[[records.Record], None],
         mask: Callable[[str], str],
     ) -> None:
-        self.templates, self.ask = templates, ask
-        self._layout, self._log, self._mask = layout, log, mask
+        self.ask = ask
+        self._layout, self._templates, self._log, self._mask = layout, templates, log, mask
         self._mutex = threading.Lock()
         self._wanted: tuple[State, str] | None = None
         self._thread: threading.Thread | None = None
@@ -101,7 +101,7 @@ class Checkpointer:
             return wanted
 
     def _fold(self, saved: Saved, last: int, state: State, focus: str, index: Index) -> tuple[Saved, list[Fact], str]:
-        """The new checkpoint, the facts that leave it, and why it is partial. `last` is the previous one's iteration."""
+        """The new checkpoint, the facts that leave it, and why it is partial. The previous one ended at `last`."""
         ask, standing = self.ask, standing_rows(self._layout)
         corrections = Replacements(notes.summary(self._layout).read().corrections)
         earlier = [fact for fact in saved.facts if fact.kind != "instructions"]
@@ -114,7 +114,7 @@ class Checkpointer:
             if span or (focus and known):
                 goal = state.goal.goal if state.goal else ""
                 folded = Folding(
-                    partial(self.templates.render, goal=goal, focus=focus),
+                    partial(self._templates.render, goal=goal, focus=focus),
                     lambda prompt: self._masked(ask(self._mask(prompt), saved.iteration)),
                     lru_cache(maxsize=32)(index.get),
                 ).run(folded, span, start)

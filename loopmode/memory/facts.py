@@ -12,6 +12,8 @@ from loopmode.system import journal
 
 Kind = Literal["instructions", "state", "decisions", "failed", "files", "plan", "open"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+# Each kind's share of too little room, by what it costs to find out again. The operator's words need no share.
+WEIGHTS: dict[Kind, int] = {"failed": 4, "decisions": 3, "plan": 2, "open": 2, "state": 2, "files": 1}
 
 
 @dataclass(frozen=True)

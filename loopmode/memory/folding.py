@@ -8,7 +8,7 @@ from itertools import accumulate, takewhile
 from loopmode.core.records import Failure
 from loopmode.core.text import head, tail
 from loopmode.memory.answers import Lookup, Reading, read_answer
-from loopmode.memory.facts import Fact, Kind, Replacements
+from loopmode.memory.facts import WEIGHTS, Fact, Replacements
 from loopmode.memory.pages import Record
 
 SLICE_BYTES = 40_000
@@ -18,8 +18,6 @@ MAX_CALLS = 16
 MAX_FACT_BYTES = 3000
 _EXCERPT = {"operator": 1500, "follow_up": 600, "message": 1200, "check": 400}
 _TOOL_EXCERPT = 240
-# When facts do not all fit, each kind gives up its oldest in turn, and the one that is cheapest to rediscover first.
-_WEIGHT: dict[Kind, int] = {"failed": 4, "decisions": 3, "plan": 2, "open": 2, "state": 2, "files": 1}
 _LASTING = ("failed", "decisions")
 
 
@@ -75,7 +73,7 @@ def fact_bytes(facts: Iterable[Fact]) -> int:
 
 
 def merge(known: Sequence[Fact], answered: Sequence[Fact]) -> list[Fact]:
-    """The answer replaces what was known, except that a writer cannot make a failure or a decision vanish by silence."""
+    """The answer replaces what was known, but a writer cannot make a failure or a decision vanish by silence."""
     restated = {(fact.kind, mark) for fact in answered for mark in (fact.text, *fact.sources)}
     carried = [
         fact
@@ -88,12 +86,12 @@ def merge(known: Sequence[Fact], answered: Sequence[Fact]) -> list[Fact]:
 
 
 def fit(facts: Sequence[Fact], limit: int) -> tuple[list[Fact], list[Fact]]:
-    """The facts that are kept, in at most `limit` bytes, and those that are not."""
-    used = dict.fromkeys(_WEIGHT, 0)
+    """The facts that are kept, in at most `limit` bytes, and those that are not: the oldest of each kind."""
+    used = dict.fromkeys(WEIGHTS, 0)
     rank = {}
-    for fact in sorted(reversed(facts), key=lambda fact: -fact.iteration):
+    for fact in sorted(facts, key=lambda fact: -fact.iteration):
         used[fact.kind] += fact_bytes([fact])
-        rank[fact] = used[fact.kind] / _WEIGHT[fact.kind]
+        rank[fact] = used[fact.kind] / WEIGHTS[fact.kind]
     kept = set()
     for fact in sorted(rank, key=rank.__getitem__):
         if fact_bytes([fact]) <= limit:

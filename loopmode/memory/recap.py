@@ -1,7 +1,7 @@
 """The part of a prompt that remembers. It fits a budget, and counts whatever does not."""
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar, get_args
 
@@ -10,8 +10,9 @@ from loopmode.core.state import State
 from loopmode.core.text import head
 from loopmode.memory import checkpoint_file, digest, feedback, notes, specs
 from loopmode.memory.checkpoint_file import Saved
-from loopmode.memory.facts import Kind, Replacements
+from loopmode.memory.facts import WEIGHTS, Replacements
 from loopmode.memory.steering import standing_rows
+from loopmode.system.documents import Document
 from loopmode.system.layout import Layout
 
 if TYPE_CHECKING:
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 MAX_LINE = 600
-# The operator's instructions are not among these: the prompt has them word for word.
-_FACT_WEIGHTS: dict[Kind, int] = {"failed": 4, "decisions": 3, "plan": 2, "open": 2, "state": 2, "files": 1}
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,9 @@ class Section:
 
 
 def recap(layout: Layout, templates: "Templates", state: State, *, budget: int) -> str:
-    """At most `budget` bytes."""
+    """At most `budget` bytes. The operator's steering is no part of it: the prompt has that word for word."""
     saved = checkpoint_file.read(layout)
-    criticism, requirements = feedback.open_items(layout), _or_else(lambda: _open_specs(layout), [])
+    criticism, requirements = feedback.open_items(layout), _open_specs(layout)
     sections = [
         Section("feedback", 8, criticism, len(criticism)),
         Section("specs", 8, requirements, len(requirements)),
@@ -57,16 +56,16 @@ def recap(layout: Layout, templates: "Templates", state: State, *, budget: int) 
         room = used - excess
 
 
-def _or_else(read: Callable[[], T], default: T) -> T:
+def _read(document: Document[T]) -> T:
     """A damaged file costs the recap one section. The commands that use the file name it."""
     try:
-        return read()
+        return document.read()
     except UsageError:
-        return default
+        return document.kind()
 
 
 def _open_specs(layout: Layout) -> list[str]:
-    waiting = [spec for spec in specs.document(layout).read().specs if spec.is_open]
+    waiting = [spec for spec in _read(specs.document(layout)).specs if spec.is_open]
     waiting.sort(key=lambda spec: get_args(specs.Priority).index(spec.priority))
     return [
         f"{spec.id} ({spec.priority}) {spec.text}"
@@ -77,14 +76,14 @@ def _open_specs(layout: Layout) -> list[str]:
 
 
 def _fact_sections(layout: Layout, saved: Saved) -> list[Section]:
-    noted = _or_else(notes.summary(layout).read, notes.Summary())
+    noted = _read(notes.summary(layout))
     corrections = Replacements(noted.corrections)
-    written = [fact for fact in reversed(saved.facts) if fact.kind in _FACT_WEIGHTS and not corrections.of_fact(fact)]
+    written = [fact for fact in reversed(saved.facts) if fact.kind in WEIGHTS and not corrections.of_fact(fact)]
     if any(fact.rows for fact in written):
-        standing = _or_else(lambda: standing_rows(layout), set())
+        standing = standing_rows(layout)
         written = [fact for fact in written if standing.issuperset(fact.rows)]
     sections = []
-    for kind, weight in _FACT_WEIGHTS.items():
+    for kind, weight in WEIGHTS.items():
         facts = [fact for fact in (*noted.newest, *written) if fact.kind == kind]
         total = noted.standing.get(kind, 0) + saved.retired.get(kind, 0) + sum(not fact.note for fact in facts)
         facts.sort(key=lambda fact: -fact.iteration)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -12,6 +12,7 @@ from loopmode.core.errors import UsageError
 from loopmode.core.secrets import Masker
 from loopmode.core.text import plain, tail
 from loopmode.memory.entry import same_words, storable
+from loopmode.system import journal
 from loopmode.system.documents import Document
 from loopmode.system.layout import Layout
 
@@ -36,6 +37,7 @@ class Spec:
     evidence: str | None = None
     code: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
+    for_next_run: bool = False  # It was added when the run was already complete.
 
     @property
     def is_open(self) -> bool:
@@ -98,6 +100,7 @@ def add(
         if len(book.specs) >= MAX_SPECS:
             raise UsageError(f"a run holds {MAX_SPECS:,} specs at most. Let one --verify command cover several.")
         spec = Spec(f"S{book.last_id + 1}", text, priority, author, area=area, verify=verify)
+        spec.for_next_run = author == "operator" and journal.catch_up(layout).state.phase == "done"
         spec.parent = None if parent is None else book.find(parent).id
         if old:
             _replace(book, old, spec)
@@ -149,6 +152,17 @@ def clear(layout: Layout) -> int:
     with document(layout).edit() as book:
         removed, book.specs = len(book.specs), []
     return removed
+
+
+def carry_over(archived: Layout, layout: Layout) -> None:
+    """Give the coming run the specs that were added for it, under the IDs that were printed."""
+    with suppress(UsageError):  # A damaged file must not keep a run from ending.
+        old = document(archived).read()
+        ids = {spec.id for spec in old.specs if spec.for_next_run and spec.is_open}
+        if ids:
+            coming = (spec for spec in old.specs if spec.id in ids)
+            kept = [replace(it, for_next_run=False, parent=it.parent if it.parent in ids else None) for it in coming]
+            document(layout).write(Specs(kept, old.last_id))
 
 
 def open_musts(layout: Layout) -> list[str]:

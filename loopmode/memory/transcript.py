@@ -25,6 +25,7 @@ MARGIN = 10_000  # Masked along with an edge and then dropped, so that no cut le
 UPKEEP_EVERY_BYTES = 64_000  # A reader indexes what is left over.
 UPKEEP_PATIENCE_SECONDS = 3
 MAX_UNWRITTEN_BYTES = 4 * MB
+MAX_TRAILING = 20
 _RECORDS = events.Text | events.ToolCall | events.ToolResult | events.Error
 
 
@@ -84,7 +85,7 @@ class Transcripts:
         self._chores: Background[int] = Background(self._do_chores)
         self._since_upkeep = 0
         self._text, self._thinking = _Stream(), _Stream()
-        self._message_ended = False
+        self._trailing: list[events.Event] = []  # What has followed the unsaved message, from its end on.
         self._turn_bytes = self._left_out = 0
         self._last_reply: tuple[str, int] | None = None  # The latest message that the cap left out.
         self._open(pages.latest(layout))
@@ -97,24 +98,27 @@ class Transcripts:
         self._turn_bytes = 0
 
     def event(self, event: events.Event) -> None:
-        # A message is saved at the event after its end, which leaves time for `drop_message`.
-        if self._message_ended or isinstance(event, events.ToolCall | events.ToolResult | events.Error | events.End):
-            self._save_message()
+        """A message is saved only when the agent moves on, which leaves time for `drop_message`."""
         match event:
-            case events.Text(text):
-                self._text.add(text)
-            case events.Thinking(text):
-                self._thinking.add(text)
-            case events.MessageEnd():
-                self._message_ended = True
+            case events.Text(text) | events.Thinking(text):
+                if self._trailing:
+                    self._save_message()
+                (self._text if isinstance(event, events.Text) else self._thinking).add(text)
+            case events.ToolCall() | events.ToolResult():
+                self._save_message()
+                self._save(event)
             case events.Conversation():
                 pass  # Private to the adapter, and already in the log.
+            case _ if self._trailing or isinstance(event, events.MessageEnd | events.Error | events.End):
+                self._trailing.append(event)
+                if len(self._trailing) > MAX_TRAILING:
+                    self._save_message()
             case _:
                 self._save(event)
 
     def add(self, kind: Literal["operator", "follow_up", "check", "runner"], text: str, row: int | None = None) -> str:
         """Record what did not come from the agent, whatever the cap. `row` ties a message to its row in the queue."""
-        if self._message_ended:
+        if self._trailing:
             self._save_message()
         return self._record({"type": kind, "text": self._clean(text)} | ({} if row is None else {"row": row}))
 
@@ -163,9 +167,9 @@ class Transcripts:
             self._save(events.Thinking(thinking), thinking_dropped)
         if text.strip() and not self._save(events.Text(text), dropped, as_record=not runaway) and not runaway:
             self._last_reply = text, dropped
-        if self._message_ended:
-            self._message_ended = False
-            self._save(events.MessageEnd())
+        trailing, self._trailing = self._trailing, []
+        for event in trailing:
+            self._save(event)
 
     def _save(self, event: events.Event, dropped: int = 0, *, as_record: bool = True) -> bool:
         """False if the turn's cap left it out. Once that has happened, the rest of a flood costs next to nothing."""
