@@ -1,10 +1,13 @@
 """Which log entries are worth telling someone who is not watching."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from loopmode.core import records
 from loopmode.core.text import number
+
+_FAULT_CODES = (1, 2)  # In `loop`, and in the setup.
 
 
 class AlertPicker:
@@ -14,13 +17,12 @@ class AlertPicker:
         self._on_fallback = False
         self._limited: set[bool] = set()  # By `_on_fallback`: the two agents have their own limits.
 
-    def pick(self, entry: records.Entry) -> dict[str, Any] | None:
-        """The entry's fields, with the alert's name as `event`, and a `message`."""
-        if alert := self._name_and_message(entry.record):
-            return {**records.to_fields(entry), "event": alert[0], "message": alert[1]}
-        return None
+    def pick(self, entry: records.Entry) -> list[dict[str, Any]]:
+        """Each alert is the entry's fields, with the alert's name as `event`, and a `message`."""
+        found = self._names_and_messages(entry.record)
+        return [{**records.to_fields(entry), "event": name, "message": message} for name, message in found]
 
-    def _name_and_message(self, record: records.Record) -> tuple[str, str] | None:
+    def _names_and_messages(self, record: records.Record) -> Iterator[tuple[str, str]]:
         match record:
             case records.TurnStart():
                 self._on_fallback = record.fallback
@@ -28,14 +30,16 @@ class AlertPicker:
                 self._limited.discard(self._on_fallback)
             case records.Failed(kind="limit") if self._on_fallback not in self._limited:
                 self._limited.add(self._on_fallback)
-                return "limit", record.message + _until(record.reset_at)
+                yield "limit", record.message + _until(record.reset_at)
             case records.Iteration(new_best=True, score=int() | float() as score):
-                return "new-best", f"Iteration {record.iteration} scored {number(score)}."
+                yield "new-best", f"Iteration {record.iteration} scored {number(score)}."
             case records.Notice(alert=str()):
-                return "stuck" if record.alert == "stuck" else "fatal", record.message
-            case records.Stop() if record.phase != "new":
-                return "done" if record.phase == "done" else "stopped", record.reason
-        return None
+                yield "stuck" if record.alert == "stuck" else "fatal", record.message
+            case records.Stop():
+                if record.exit_code in _FAULT_CODES:
+                    yield "fatal", record.reason
+                if record.phase != "new":  # The end of `loop prepare`.
+                    yield "done" if record.phase == "done" else "stopped", record.reason
 
 
 def _until(reset_at: float | None) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, unquote
 
 MASK = "[masked]"
@@ -63,11 +63,11 @@ def _secrets(name: str, value: str) -> Iterator[str]:
 
 
 class Masker:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], also: Iterable[str] = ()) -> None:
         found = (secret for name, value in environment.items() for secret in _secrets(name.upper(), value.strip()))
         spellings = {
             spelling
-            for secret in map(str.strip, found)
+            for secret in map(str.strip, (*found, *also))
             if len(secret) >= SHORTEST
             for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"))
         }

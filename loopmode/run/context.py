@@ -114,7 +114,7 @@ def open_run(layout: Layout, settings: Settings, display: Display) -> Iterator[R
         keeper = stack.enter_context(Keeper(goal.run))
         folder = work_folder(layout, settings, goal.run)
         stage = Stage.set_up(layout, folder, agent_path=start.program.rpartition("/")[0] if start else "")
-        mask = Masker(stage.inherited)
+        mask = Masker(stage.inherited, also=settings.notify)
         transcripts = Transcripts(layout, settings, mask)
         stack.callback(transcripts.close)
         run = Run(

@@ -4,13 +4,13 @@ import os
 import re
 import termios
 import time
-from contextlib import suppress
 
 from loopmode.core.text import plain
 
 SETTLE_SECONDS = 0.2  # Of silence, before typing.
 PATIENCE_SECONDS = 2.0  # For a program that shows no sign of reading, before typing all the same.
 QUESTION_SECONDS = 2.0  # Of silence, before a question counts as left waiting.
+SCREEN_CHARACTERS = 600
 
 _EOF = b"\x04"
 _LONG_LINE = re.compile(rb"[^\n]{1000}")  # In line mode a terminal keeps 4,096 bytes of a line, and 1,024 on macOS.
@@ -19,6 +19,9 @@ _CONFIRMATION = re.compile(
     r"\b(?:y(?:es)?\)? ?[/|,] ?\(?no?\b|press (?:enter|return|any key)|pass(?:word|phrase)[^:]{0,60}:$)"
     r"|\b(?:allow|approve|proceed|continue|trust|sure|overwrite)\b[^?]{0,100}\?\W{0,4}$",
     re.IGNORECASE,
+)
+_MENU = re.compile(
+    r"^[^a-z\n]{0,9}yes\b.*\n(?:.*\n){0,3}[^a-z\n]{0,9}no\b.*(?:\n.*){0,3}\Z", re.IGNORECASE | re.MULTILINE
 )
 
 
@@ -74,9 +77,9 @@ class Keyboard:
         self._childs_end = childs_end
         self._untyped = bytearray()
         self._typing = bytearray()
-        self._screen = b""
+        self._screen = ""
         self._begun = self._finished = self._closed = False
-        self._stirred_at = self._opened_at = time.monotonic()
+        self._stirred_at = self._typed_at = time.monotonic()
 
     def send(self, data: bytes) -> None:
         if not self._finished:
@@ -88,8 +91,9 @@ class Keyboard:
         self._finished = True
 
     def saw(self, output: bytes) -> None:
-        self._screen = (self._screen + output)[-1000:]
-        self._stirred_at = time.monotonic()
+        if text := plain(output[-2 * SCREEN_CHARACTERS :].decode(errors="replace")):  # Not just a blinking cursor.
+            self._screen = (self._screen + text)[-SCREEN_CHARACTERS:]
+            self._stirred_at = time.monotonic()
 
     def is_holding_back(self) -> bool:
         return bool(self._untyped)
@@ -105,18 +109,22 @@ class Keyboard:
         return bool(self._typing)
 
     def write(self) -> None:
-        with suppress(BlockingIOError):
+        try:
             del self._typing[: os.write(self.descriptor, self._typing)]
-            self._stirred_at = self._opened_at = time.monotonic()
+        except BlockingIOError:
+            return
+        except OSError:  # The child hung up.
+            self._typing.clear()
+        self._stirred_at = self._typed_at = time.monotonic()
 
     def awaits_input(self) -> bool:
         if self._closed or time.monotonic() - self._stirred_at < QUESTION_SECONDS:
             return False
-        if _CONFIRMATION.search(self._last_line()):
-            return self._is_read() or not self._in_line_mode() or not self._screen.endswith(b"\n")
+        if self._asks_to_confirm():
+            return self._is_read() or not self._in_line_mode() or not self._screen.endswith("\n")
         if self._untyped or self._typing:
             return False
-        return self._is_read() if self._in_line_mode() else self._last_line().endswith("?")
+        return self._is_read() if self._in_line_mode() else self._screen.rstrip().endswith("?")
 
     def close(self) -> None:
         if not self._closed:
@@ -128,13 +136,17 @@ class Keyboard:
         now = time.monotonic()
         listening = self._is_read() or not self._in_line_mode()
         settled = listening and now - self._stirred_at >= SETTLE_SECONDS
-        return (settled or now - self._opened_at >= PATIENCE_SECONDS) and not _CONFIRMATION.search(self._last_line())
+        return (settled or now - self._typed_at >= PATIENCE_SECONDS) and not self._asks_to_confirm()
 
-    def _last_line(self) -> str:
-        return plain(self._screen.decode(errors="replace")).rstrip().rpartition("\n")[2]
+    def _asks_to_confirm(self) -> bool:
+        screen = self._screen.rstrip()
+        return bool(_CONFIRMATION.search(screen.rpartition("\n")[2]) or _MENU.search(screen))
 
     def _in_line_mode(self) -> bool:
-        return bool(termios.tcgetattr(self.descriptor)[3] & termios.ICANON)
+        try:
+            return bool(termios.tcgetattr(self.descriptor)[3] & termios.ICANON)
+        except termios.error:  # The child hung up, and its exit is on its way.
+            return True
 
     def _is_read(self) -> bool:
         """Linux lets one reader at a time into a terminal, so an empty read is refused while another is waiting."""

@@ -87,7 +87,7 @@ class Alerts:
         self._notifications: Background[tuple[Sequence[str], Alert]] = Background(self._notify)
 
     def __call__(self, entry: Entry) -> None:
-        if picked := self._picker.pick(entry):
+        for picked in self._picker.pick(entry):
             settings, alert = self._settings(), {**picked, **self._about}
             if settings.on_event:
                 self._hooks.put((settings.on_event, alert))

@@ -1,6 +1,8 @@
 """Children that leave things behind, and ways to watch them."""
 
+import os
 import shlex
+import subprocess
 import sys
 import time
 
@@ -76,3 +78,13 @@ def read(child, until=None):
                 return output, piece.code
             output += piece.data if isinstance(piece, Stdout) else b""
     return output, None
+
+
+def start_runner(folder, argv):
+    """A process that runs `argv` under a keeper whose marker is the folder."""
+    program = (
+        "import os, sys, pathlib; from loopmode.system.process import *\n"
+        "with Keeper(sys.argv[1]) as keeper:\n"
+        "    run(keeper, sys.argv[2:], cwd=pathlib.Path(), env=os.environ, timeout=600, on_output=print)"
+    )
+    return subprocess.Popen([sys.executable, "-c", program, folder, *argv], env={"PATH": os.defpath}, cwd=folder)

@@ -30,7 +30,7 @@ def turn(kind=None, fallback=False):
 
 def picked(*records):
     picker = AlertPicker()
-    return [alert["event"] for record in records if (alert := picker.pick(Entry(0, record)))]
+    return [alert["event"] for record in records for alert in picker.pick(Entry(0, record))]
 
 
 def test_which_records_are_alerts():

@@ -1,7 +1,6 @@
 import errno
 import os
 import signal
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ import pytest
 from loopmode.system import keeper as keeper_program
 from loopmode.system import process
 from loopmode.system.process import Exit, Finished, Keeper, Stderr, Stdout, run, shell, sweep
-from tests.process.children import EVERY_KIND, FINDABLE, PYTHON, Brood, is_alive, read
+from tests.process.children import EVERY_KIND, FINDABLE, PYTHON, Brood, is_alive, read, start_runner
 from tests.project import wait_for
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs subreapers and /proc")
@@ -158,15 +157,6 @@ def test_without_subreapers_it_searches(tmp_path, env, monkeypatch, stays):
         brood.wait()
         assert stays or read(child) == (b"", 0)
     assert brood.alive() == []
-
-
-def start_runner(tmp_path, argv):
-    program = (
-        "import os, sys, pathlib; from loopmode.system.process import *\n"
-        "with Keeper(sys.argv[1]) as keeper:\n"
-        "    run(keeper, sys.argv[2:], cwd=pathlib.Path(), env=os.environ, timeout=600, on_output=print)"
-    )
-    return subprocess.Popen([sys.executable, "-c", program, tmp_path, *argv], env={"PATH": os.defpath}, cwd=tmp_path)
 
 
 def test_nothing_outlives_a_killed_runner(tmp_path):

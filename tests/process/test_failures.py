@@ -34,7 +34,7 @@ LIMITS = {
     "You have hit your ChatGPT usage limit (plus plan). Try again in ~4293 min.": 4293 * 60,
     "You have exhausted your capacity on this model. Your quota will reset after 8h44m7s.": 8 * HOUR + 44 * 60 + 7,
     "You have exhausted your capacity on this model. Your quota will reset after 0s.": 0,
-    "You exceeded your current quota, please check your plan and billing details. Please retry in 53.812100167s.": 53.812,
+    "You exceeded your current quota, check your plan and billing details. Please retry in 53.812100167s.": 53.812,
     "You exceeded your current quota. Please retry in 19h2m3.5s": 19 * HOUR + 123.5,
     "Weekly usage limit reached. Resets in 5hr 41min.": 5 * HOUR + 41 * 60,
     "Monthly usage limit reached. Resets in 9 days.": 9 * DAY,

@@ -92,3 +92,9 @@ def test_ordinary_text(text):
 @given(st.text(), st.text("abcXYZ0129+-_$\\", min_size=8), st.text())
 def test_a_secret_never_survives(before, secret, after):
     assert secret not in Masker({"TOKEN": secret})(before + secret + after)
+
+
+@pytest.mark.parametrize("unit", ["-eyJ", "-sk-", "Bearer ", "://a:", " =", " ", "a"])
+def test_repetitive_text_does_not_make_the_patterns_backtrack(unit):
+    """At this size, a quadratic search would not end."""
+    assert Masker({})(f"{PEM_LINES[0]}{unit * 200_000}!").endswith("!")

@@ -68,6 +68,14 @@ def test_a_question_is_detected_and_never_answered(spawn, tmp_path, before, prom
     assert not (tmp_path / "answered").exists()
 
 
+def test_a_menu_with_a_blinking_cursor_is_a_question(spawn, tmp_path):
+    menu = r"stty raw; printf 'Run it?\n> 1. Yes\n  2. No, stop\nEsc cancels'"
+    blink = r"while sleep 0.05; do printf '\033[?25h'; done"
+    with spawn(f"{menu}; {blink} & head -c 1 > answer", b"1\n") as child:
+        assert read(child, until=lambda _: child.awaits_input())[1] is None
+    assert (tmp_path / "answer").read_text() == ""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a waiting reader")
 def test_a_waiting_reader_is_a_question_in_any_words(spawn):
     with spawn("echo Welche Datei; read name") as child:

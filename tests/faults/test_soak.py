@@ -1,0 +1,5 @@
+from bench.soak import soak
+
+
+def test_a_short_soak(project):
+    soak(project, kills=8, seed=1)
