@@ -32,7 +32,7 @@ STUCK = {
     "long result": ("repeated_call", 3, lambda n: step("make", padded("waiting"))),
     "short cycle": ("cycle", 6, lambda n: look(n % 2)),
     "long cycle": ("cycle", 64, lambda n: look(n % 32)),
-    "no fixed order": ("cycle", 9, lambda n: look([0, 1, 2, 3, 1, 0, 3, 2, 0][n])),
+    "no fixed order": ("cycle", 10, lambda n: look([0, 1, 2, 3, 1, 0, 3, 2, 0, 1][n])),
     "near-duplicates": (
         "failing_calls", 5,
         lambda n: step(f"tar --extract --level={n}x -f a.tar", f"tar: {n}x: invalid level, see --help", error=True),
