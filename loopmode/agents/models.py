@@ -20,3 +20,10 @@ def resolve(wanted: str, available: Sequence[str]) -> str | Error:
             return Error(f'No model matches "{wanted}". {offer}', "fatal")
         case several:
             return Error(f'The model "{wanted}" is ambiguous. Name one of {some(several, 20)}.', "fatal")
+
+
+def complete(wanted: str, known: Sequence[str]) -> str | Error:
+    """For a list that is not the whole offer. What begins like a full name, or matches nothing, is taken as typed."""
+    part, names = wanted.casefold(), [name.casefold() for name in known]
+    is_fragment = any(part in name for name in names) and not any(name.startswith(part) for name in names)
+    return resolve(wanted, known) if is_fragment else wanted

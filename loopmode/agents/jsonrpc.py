@@ -1,0 +1,58 @@
+"""The client's side of JSON-RPC, one message a line."""
+
+import itertools
+from typing import Any
+
+from loopmode import __version__
+from loopmode.agents.base import Launch, Output, Send
+from loopmode.agents.framing import JsonLinesAdapter
+
+CLIENT = {"name": "loop", "version": __version__}
+METHOD_NOT_FOUND = -32601
+
+
+class JsonRpcAdapter(JsonLinesAdapter):
+    """A request's id holds its method, so an answer explains itself, even in a recording."""
+
+    def __init__(self, launch: Launch) -> None:
+        super().__init__(launch)
+        self._numbers = itertools.count(1)
+
+    def on_result(self, method: str, result: Any) -> list[Output]:
+        raise NotImplementedError
+
+    def on_error(self, method: str, error: dict[str, Any]) -> list[Output]:
+        raise NotImplementedError
+
+    def on_notification(self, method: str, params: Any) -> list[Output]:
+        raise NotImplementedError
+
+    def answer(self, method: str, params: Any) -> object | None:
+        """The result for one of the agent's own requests. None refuses it, so that the agent never waits."""
+        return None
+
+    def request(self, method: str, **params: object) -> Send:
+        return self.send({"jsonrpc": "2.0", "id": f"{method}#{next(self._numbers)}", **_call(method, params)})
+
+    def notify(self, method: str, **params: object) -> Send:
+        return self.send({"jsonrpc": "2.0", **_call(method, params)})
+
+    def on_message(self, message: dict[str, Any]) -> list[Output]:
+        match message:
+            case {"method": str(method), "id": number}:
+                result = self.answer(method, message.get("params"))
+                refusal = {"error": {"code": METHOD_NOT_FOUND, "message": "Nobody is here to answer."}}
+                return [
+                    self.send({"jsonrpc": "2.0", "id": number} | (refusal if result is None else {"result": result}))
+                ]
+            case {"method": str(method)}:
+                return self.on_notification(method, message.get("params"))
+            case {"id": number, "error": dict(error)}:
+                return self.on_error(str(number).partition("#")[0], error)
+            case {"id": number, "result": result}:
+                return self.on_result(str(number).partition("#")[0], result)
+        return []
+
+
+def _call(method: str, params: dict[str, object]) -> dict[str, object]:
+    return {"method": method, "params": {name: value for name, value in params.items() if value is not None}}

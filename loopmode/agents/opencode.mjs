@@ -1,0 +1,50 @@
+// A plugin that runs inside OpenCode, for what its ACP server neither shows nor takes.
+import { readFileSync, writeFileSync, existsSync } from "node:fs";
+
+const report = (message) => process.stdout.write(JSON.stringify(message) + "\n");
+
+export const Loop = async ({ client }, { sampling, skills, toolless, lastSession, quietNpm }) => {
+  let root;
+
+  // Each turn deletes the session of the one before, so that a night's work leaves one in the user's list.
+  const replaceLastSession = (id) => {
+    const last = existsSync(lastSession) && readFileSync(lastSession, "utf8");
+    writeFileSync(lastSession, id);
+    if (last && last !== id) return client.session.delete({ path: { id: last } });
+  };
+
+  return {
+    config: async (config) => {
+      config.snapshot = false;
+      config.agent = { ...config.agent, title: { disable: true } }; // One more model call for each turn.
+      if (skills) config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), skills] };
+      if (toolless) config.mcp = {};
+    },
+
+    "chat.message": async ({ sessionID }, { message }) => {
+      root ??= sessionID; // Later ones are subagents.
+      if (toolless) message.tools = { "*": false };
+    },
+
+    "chat.params": async ({ model }, params) => {
+      if (!sampling || model.api.npm !== "@ai-sdk/openai-compatible") return;
+      const { temperature, ...penalties } = sampling;
+      if (model.capabilities.temperature) params.temperature = temperature;
+      Object.assign(params.options, penalties);
+    },
+
+    "shell.env": async (_, { env }) => {
+      for (const name of quietNpm) env[name] = "";
+    },
+
+    event: async ({ event: { type, properties: { sessionID, part, status, error } } }) => {
+      if (type === "session.error" && sessionID === root) report({ type: "refused", error });
+      if (type === "session.status" && status.type === "retry")
+        report({ ...status, seconds: (status.next - Date.now()) / 1000 });
+      if (part?.type === "step-finish") {
+        report({ type: "step", part, own: sessionID === root });
+        if (lastSession) await replaceLastSession(root);
+      }
+    },
+  };
+};

@@ -1,0 +1,137 @@
+"""OpenCode, over ACP, with the plugin in `opencode.mjs`.
+
+On its own, its ACP server reports the tokens of a turn's last response only, calls a cut reply complete, and says
+nothing while it sleeps through a usage limit. The plugin adds those lines to its output.
+"""
+
+import dataclasses
+import json
+from importlib.resources import files
+from typing import Any
+
+from loopmode.agents.acp import Acp
+from loopmode.agents.base import Abilities, Attachment, Command, Launch, Output
+from loopmode.agents.unattended import LONGEST_COMMAND_MS, is_worth_waiting, unless_set
+from loopmode.core import events
+from loopmode.core.text import one_line
+
+PLUGIN = str(files("loopmode.agents") / "opencode.mjs")
+_SETTINGS = {
+    "OPENCODE_DISABLE_AUTOCOMPACT": "1",  # It would try for ever when a summary does not fit either.
+    "OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": LONGEST_COMMAND_MS,
+}
+# Before it loads any plugin it waits for an npm install, whose retries take minutes on a machine that is offline.
+_QUIET_NPM = {"npm_config_fetch_retries": "0"}
+_KINDS: dict[str, events.FailureClass] = {"ContextOverflowError": "overflow", "ProviderAuthError": "fatal"}
+
+
+class OpenCode(Acp):
+    name = "opencode"
+    abilities = Abilities(
+        streams=True, tools=True, steers=True, resumes=True, sampling=True,
+        tokens=True, cost=True, lists_models=True, images=True, standby=True,
+    )  # fmt: skip
+    allowed = "may edit files and run any command that your settings do not deny; it has no sandbox"
+    install = "npm install -g opencode-ai"
+    login = "Run `opencode auth login`, or set your provider's API key."
+
+    def __init__(self, launch: Launch) -> None:
+        super().__init__(launch)
+        self._last_reason: str | None = None  # Why the latest response ended.
+        self._refusal: events.Error | None = None
+
+    @property
+    def grace_seconds(self) -> float:
+        return 0  # Its sessions are in a database.
+
+    def command(self, prompt: str) -> Command:
+        launch, quiet_npm = self.launch, unless_set(self.launch, _QUIET_NPM)
+        options = {
+            "sampling": launch.sampling and dataclasses.asdict(launch.sampling),
+            "skills": launch.skills and str(launch.skills),
+            "toolless": launch.role == "checkpoint",
+            "lastSession": None if launch.keep else str(launch.scratch / "last-session"),
+            "quietNpm": list(quiet_npm),
+        }
+        argv, env = (*launch.words, "acp", *launch.extra_args), unless_set(launch, _SETTINGS) | quiet_npm
+        try:
+            config = json.loads(launch.environment.get("OPENCODE_CONFIG_CONTENT") or "{}")
+            config["plugin"] = [*config.get("plugin", []), [PLUGIN, options]]
+        except (ValueError, TypeError, AttributeError):  # The user's has comments, so the plugin goes in a file.
+            path = launch.scratch / "plugin.json"
+            env |= unless_set(launch, {"OPENCODE_CONFIG": str(path)})
+            return Command(argv, env, {path: json.dumps({"plugin": [[PLUGIN, options]]})})
+        return Command(argv, env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)})
+
+    def boot(self) -> list[Output]:
+        """Most of its code loads only with a first folder. This one spares the project, and the call then fails."""
+        warm_up = {"id": "warm-up", "method": "session/resume"}
+        params = {"cwd": str(self.launch.scratch), "sessionId": "ses_none"}
+        return [*super().boot(), self.send({"jsonrpc": "2.0", **warm_up, "params": params})]
+
+    def steer(self, text: str, attachments: tuple[Attachment, ...] = ()) -> list[Output]:
+        return self.prompt(text, attachments)
+
+    def on_message(self, message: dict[str, Any]) -> list[Output]:
+        match message:
+            case {"id": "warm-up"}:
+                return []
+            case {"type": "step", "part": step, "own": own}:
+                self._last_reason = step["reason"] if own else self._last_reason
+                return [*self._count(step), *self.remember()]
+            case {"type": "retry", "attempt": attempt, "message": why, "seconds": seconds}:
+                return [] if is_worth_waiting(attempt, seconds) else self.fail(events.Error(why, retry_seconds=seconds))
+            case {"type": "refused", "error": error}:
+                self._refusal = _error(error)
+                return []
+            case {"type": str()}:
+                return self._one_shot(message)
+        return super().on_message(message)
+
+    def is_running(self, call: dict[str, Any]) -> bool:
+        return bool(call["status"] != "pending")
+
+    def tool_call(self, call: dict[str, Any]) -> events.ToolCall:
+        return dataclasses.replace(super().tool_call(call), name=call["firstTitle"])
+
+    def tool_result(self, call: dict[str, Any]) -> list[Output]:
+        match super().tool_result(call), call:
+            case [events.ToolResult(error=True) as result], _ if "rule which prevents you" in result.output:
+                return [result, events.Remark(one_line(call.get("title", call["firstTitle"])), denied=True)]
+            case [events.ToolResult() as result], {"rawOutput": {"metadata": {"exit": code}}} if code != 0:
+                return [dataclasses.replace(result, error=True)]
+            case outputs, _:
+                return outputs
+
+    def count_tokens(self, usage: dict[str, Any]) -> list[events.Usage]:
+        return []
+
+    def ending(self, reason: str) -> list[Output]:
+        return super().ending("max_tokens" if self._last_reason == "length" and reason == "end_turn" else reason)
+
+    def failure(self, error: dict[str, Any]) -> events.Error:
+        return self._refusal or super().failure(error)
+
+    def _count(self, step: dict[str, Any]) -> list[events.Usage]:
+        tokens = step["tokens"]
+        sent = tokens["input"] + tokens["cache"]["read"] + tokens["cache"]["write"]
+        return self.meter.add(sent, tokens["output"] + tokens["reasoning"], step["cost"])
+
+    def _one_shot(self, message: dict[str, Any]) -> list[Output]:
+        """A recording of `opencode run --format json`."""
+        match message:
+            case {"type": "text", "part": {"text": text} as part} if not part.get("synthetic"):
+                return [events.Text(text)]
+            case {"type": "tool_use", "part": {"callID": key, "tool": name, "state": state}}:
+                result = events.ToolResult(key, state.get("output") or state.get("error", ""), "error" in state)
+                return [events.ToolCall(key, name, state["input"]), result]
+            case {"type": "step_finish", "part": step}:
+                return [events.MessageEnd(), *self._count(step)]
+            case {"type": "error", "error": error}:
+                return [_error(error)]
+        return []
+
+
+def _error(error: dict[str, Any]) -> events.Error:
+    data = error.get("data", {})
+    return events.Error(data.get("message") or error["name"], _KINDS.get(error["name"]), data.get("statusCode"))

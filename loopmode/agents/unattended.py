@@ -1,0 +1,23 @@
+"""What the adapters share in making an interactive agent work alone."""
+
+from collections.abc import Mapping
+
+from loopmode.agents.base import Launch
+
+QUICK_RETRY_SECONDS = 10
+LONGEST_COMMAND_MS = str(24 * 3600 * 1000)  # An agent's own timeout must not undercut `tool_timeout`.
+
+
+def is_worth_waiting(attempt: int, seconds: float = 0) -> bool:
+    """One quick retry rides out a blip or renews a token, and saves the turn. Longer waits are the runner's."""
+    return attempt <= 1 and seconds <= QUICK_RETRY_SECONDS
+
+
+def unless_set(launch: Launch, variables: Mapping[str, str]) -> dict[str, str]:
+    """The user's own values stand."""
+    return {name: value for name, value in variables.items() if name not in launch.environment}
+
+
+def never_a_command(text: str) -> str:
+    """Agents trim a prompt and run it if it then looks like a command. A zero-width space survives the trim."""
+    return "\u200b" + text if text.lstrip().startswith(("/", "$")) else text
