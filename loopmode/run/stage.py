@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from loopmode.agents.base import Adapter, Launch, Sampling
@@ -11,6 +12,7 @@ from loopmode.core.records import Role
 from loopmode.core.settings import Settings
 from loopmode.run.casting import Player
 from loopmode.system.documents import write_atomically
+from loopmode.system.git import Repository
 from loopmode.system.layout import Layout
 from loopmode.system.templates import SKILLS
 
@@ -41,6 +43,12 @@ class Stage:
     def moved_to(self, folder: Path) -> "Stage":
         return replace(self, folder=folder, inherited={**self.inherited, "PWD": str(folder)})
 
+    @cached_property
+    def git_folders(self) -> tuple[Path, ...]:
+        """Where a commit writes. A worktree has two."""
+        found = Repository.find(self.folder)
+        return tuple(dict.fromkeys((found.common_dir, found.git_dir))) if found else ()
+
     def environment(self, iteration: int) -> dict[str, str]:
         return {**self.inherited, "LOOP_ITERATION": str(iteration)}
 
@@ -70,7 +78,7 @@ class Stage:
             sampling=Sampling() if nudge and abilities.sampling else None,
             allow_overage=settings.allow_overage,
             skills=None if role == "checkpoint" else SKILLS,
-            writable=() if role == "checkpoint" else (self.layout.root,),
+            writable=() if role == "checkpoint" else (self.layout.root, *self.git_folders),
             environment={**self.environment(iteration), "LOOP_PHASE": role, "LOOP_MODEL": player.model or ""},
         )
         return player.adapter(launch)
