@@ -42,8 +42,8 @@ class Replay:
                 yield Found(self.lines, alarm.kind, self._mask(alarm.evidence))
         if self.lines and not self.events:
             print(
-                f"loop: {one_line(self.file, 500)} holds nothing in the {self._adapter.name} protocol. "
-                "Name its format with --protocol.",
+                f"loop: {one_line(self.file, 500)} shows no events in the {self._adapter.name} protocol. "
+                "If it has another format, name that with --protocol.",
                 file=sys.stderr,
             )
 
