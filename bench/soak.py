@@ -89,9 +89,9 @@ def verify(project):
     assert project.status()["best_score"] == len(lines), "the best score is not that of the files"
     # A turn that was cut by a kill is never reverted, since the user may have edited the files before resuming.
     cuts = {line["iteration"]: line["cut"] for line in project.log("turn_end")}
-    for line in iterations:
-        if line["score"] == -1 and "broken" in line["files"] and cuts[line["iteration"]] != "crash":
-            assert line["reverted"], f"iteration {line['iteration']} regressed and was kept"
+    for earlier, later in pairwise(line for line in iterations if not line["reverted"]):
+        regressed = later["score"] < earlier["score"]
+        assert not regressed or cuts[later["iteration"]] == "crash", f"iteration {later['iteration']} was not reverted"
     assert not (project.base / "overlaps").exists(), "an agent started beside an earlier one's process"
     assert agents_are_gone(project) and not project.processes(), "a process survived"
 

@@ -31,18 +31,20 @@ def _any(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-_NOT_A_LIMIT = _any(r"not your usage limit")
+_NOT_A_LIMIT = _any(r"not your usage limit|disk quota|you've used \d\d?% of your")
 _NO_CREDIT = _any(r"insufficient_quota", r"exceeded your current quota.{0,200}platform\.openai\.com")
 _PERIOD = r"(?:usage|session|spend(?:ing)?|hourly|daily|weekly|monthly|plan|\d{1,3}[- ]hour)"
+_WAS = r"(?:(?:has been|has|was|is) )?"
+_SPENT = r"(?:exceeded|exhausted|used up)"
 _LIMIT = _any(
-    r"(?:hit|reached|exceeded) your (?:(?!rate|context)[\w'-]{1,20} ){0,3}limit",
-    rf"{_PERIOD}[ _](?:limit|quota|cap|allowance)[ _](?:(?:has been|was|is) )?(?:reached|exceeded|exhausted|used up)",
+    r"(?:hit|reached|exceeded) your (?:(?!rate|context)[\w'-]{1,20} ){0,3}(?:limits?|cap\b|quota)",
+    rf"{_PERIOD}[ _](?:(?:request|token|message) )?(?:limit|quota|cap|allowance)[ _]{_WAS}(?:reached|hit\b|{_SPENT})",
     r"(?<![\w-] )\blimit reached(?! for)",
-    r"out of (?:extra )?usage",
+    r"out of (?:extra usage|usage|messages)",
     r"limit will reset",
     r"exhausted your (?:\w{1,20} )?(?:capacity|quota)",
     r"exceeded your current quota",
-    r"quota (?:(?:has been|was|is) )?(?:exceeded|exhausted)(?!.{0,120}per ?min)",
+    rf"quota {_WAS}{_SPENT}(?!.{{0,120}}per ?min)",
     r"too many (?:tokens|requests) per day",
     r"(?:tokens|requests|models)[- ]per[- ]day",
     r"usage_?limit_?(?:reached|exceeded)",
@@ -54,12 +56,12 @@ _FATAL = {
         r"insufficient[ _](?:credits?|balance|funds)",
         r"(?:out of|requires more|no remaining) credits",
         r"payment required|billing_(?:error|not_active|hard_limit)",
-        r"extra usage is required",
+        rf"extra usage is required|(?:account|organization) {_WAS}(?:suspended|disabled|deactivated)",
     ),
     LOGIN_FIX: _any(
         r"not (?:logged|signed) in|please (?:run /login|(?:log|sign) ?in)",
         r"(?:invalid|incorrect|missing|no)[ _](?:x-)?api[ _-]?key",
-        r"api[ _]key (?:is )?(?:not (?:valid|found|set)|invalid|missing|expired)",
+        rf"api[ _]key {_WAS}(?:not (?:valid|found|set)|invalid|missing|expired)",
         r"(?:oauth|access|refresh) (?:token|session) (?:has |was |is )?(?:been )?(?:expired|revoked|already used)",
         r"401 unauthori[sz]ed|unauthenticated",
         r"set an auth method|no auth credentials",
@@ -82,7 +84,7 @@ _TOO_LARGE = _any(r"request[ _]too[ _]large")  # Even against a rate limit, the 
 _OVERFLOW = _any(
     r"(?:prompt|conversation|input) (?:is )?too long",
     r"ran out of room",
-    r"context[ _]?(?:length|window|size|limit)[ _]?(?:(?:is|was|has been) )?(?:exceeded|reached|full)",
+    rf"context[ _]?(?:length|window|size|limit)[ _]?{_WAS}(?:exceeded|reached|full)",
     r"(?:exceed(?:s|ed)?|(?:greater|longer|larger) than) (?:the )?(?:[\w']{1,20} ){0,3}context",
     r"exceeds the maximum number of tokens|token count of \d{1,12} exceeds",
     r"maximum (?:context|prompt) length",
@@ -93,9 +95,11 @@ _OUTAGE = _any(
     r"request timed out|unable to connect|fetch failed|socket hang up|stream disconnected|no messages returned",
     r"connection ?(?:error|reset|refused)|\bE(?:CONNRESET|CONNREFUSED|TIMEDOUT|NOTFOUND|AI_AGAIN)\b",
 )
-_STATUS = _any(r"(?:^|\b(?:error|status|code|http(?:/[\d.]{1,3})?|rejected)[\"':= (]{1,4})([45]\d\d)(?![\w-]|\.\d)")
+_STATUS = _any(
+    r"(?:^|code \d{1,3}: |\b(?:error|status|code|http(?:/[\d.]{1,3})?|rejected)[\"':= (]{1,4})([45]\d\d)(?![\w-]|\.\d)"
+)
 _STATUS_FIXES = {401: LOGIN_FIX, 402: BILLING_FIX, 403: LOGIN_FIX, 404: MODEL_FIX}
-_RATIONED = _any(r"limit|quota|allowance|usage|credits|budget|\bcap\b")
+_RATIONED = _any(r"limit|quota|allowance|usage|credits|budget|(?:tokens|requests|messages) (?:left|remaining)|\bcap\b")
 
 
 def classify(error: Error, now: datetime, settings: Settings) -> Failure:
@@ -166,7 +170,7 @@ def _fix(text: str) -> str | None:
     return next((fix for fix, pattern in _FATAL.items() if pattern.search(text)), None)
 
 
-_KNOWN = (_NOT_A_LIMIT, _LIMIT, *_FATAL.values(), _THROTTLE, _TOO_LARGE, _OVERFLOW, _OUTAGE)
+_KNOWN = (_LIMIT, *_FATAL.values(), _THROTTLE, _TOO_LARGE, _OVERFLOW, _OUTAGE)
 _LABELLED = _any(
     r"\W{0,4}(?:(?:api |fatal |http )?error\b ?(?:code ?)?[:\]({\d]|[\w.]{1,60}(?:Error|Exception)(?::|$))"
 )

@@ -5,13 +5,16 @@ searched for parts: an epoch, a duration, or some of a date, a weekday, a clock 
 """
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from itertools import chain, islice
 from zoneinfo import ZoneInfo
 
 JUST_PASSED = timedelta(minutes=30)  # "Resets 3pm", read at 3:05, means today.
 FURTHEST_SECONDS = 400 * 86400
 CLAUSE_CHARACTERS = 100
+MOST_CUES = 50
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -35,6 +38,7 @@ _CUE = _part(
     r"reset(?:s|ting)?|retry|again|(?<![a-z])(?:renew|refresh|refill|replenish|restor|resum|lift|unlock)[a-z]{0,3}"
     r"|\b(?:available|until|wait|back|cool-?down)\b|\|(?=\d{10})"
 )
+_PREPOSITION = _part(r"(?= (?:at|on|in) )")
 _CLAUSE_END = _part(r"(?<![ap]\.m)(?<!\b[a-z]{3})\. |[;{}]")
 _EPOCH = _part(r"^\D{0,20}(1\d{9})(?:\d{3})?(?!\d)")
 _AMOUNT = (
@@ -72,13 +76,18 @@ def read_reset(message: str, now: datetime) -> float | None:
     """The stated time in seconds since the epoch, which may be in the past. `now` supplies the default zone."""
     message = " ".join(message.split())
     zone = timezone(timedelta(hours=8)) if _BEIJING.search(message) else now.tzinfo or UTC
-    for cue in _CUE.finditer(message):
+    # With no cue, the time may be that of the message itself, so only one still to come counts.
+    uncued = (moment for moment in _times_after(_PREPOSITION, message, now, zone) if moment > now.timestamp())
+    return next(chain(_times_after(_CUE, message, now, zone), uncued), None)
+
+
+def _times_after(cues: re.Pattern[str], message: str, now: datetime, zone: tzinfo) -> Iterator[float]:
+    for cue in islice(cues.finditer(message), MOST_CUES):
         clause = _CLAUSE_END.split(message[cue.end() : cue.end() + CLAUSE_CHARACTERS])[0]
         with suppress(ValueError, OverflowError):  # 31 February, or 25 o'clock.
             moment = _read_clause(clause, now, zone)
             if moment is not None and abs(moment - now.timestamp()) < FURTHEST_SECONDS:
-                return moment
-    return None
+                yield moment
 
 
 def _read_clause(clause: str, now: datetime, zone: tzinfo) -> float | None:
