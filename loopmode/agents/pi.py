@@ -13,6 +13,7 @@ from loopmode.agents.base import Abilities, Attachment, Command, Launch, Output,
 from loopmode.agents.framing import JsonLinesAdapter
 from loopmode.agents.models import resolve
 from loopmode.agents.text import TextStream
+from loopmode.agents.unattended import is_worth_waiting, never_a_command
 from loopmode.core import events
 from loopmode.core.text import one_line
 
@@ -30,14 +31,6 @@ export default function (pi) {
   });
 
   pi.on("session_before_compact", () => ({ cancel: true }));
-
-  // Take back a prompt that got only an error, or an outage would leave a pile of them in the conversation.
-  pi.on("turn_end", ({ message, entries }, ctx) => {
-    if (message.stopReason !== "error") return;
-    const asked = ctx.sessionManager.getBranch().filter((entry) => entry.type === "message").at(-2);
-    if (asked?.message.role !== "user") return;
-    return { entries: [...entries, { type: "context_edit", targetId: asked.id, replacement: null }] };
-  });
 }
 """
 _DIALOGS = ("confirm", "select", "input", "editor")
@@ -60,6 +53,7 @@ class Pi(JsonLinesAdapter):
         self._booted = False
         self._model = launch.model
         self._running = False
+        self._has_worked = False
         self._unanswered = 0  # Prompts of which pi has not yet said whether they started a run or joined one.
         self._refusal: tuple[int | None, float | None] = None, None  # HTTP status and Retry-After.
         self._ending: list[Output] = [events.End()]  # The verdict, if the latest response proves to be the last.
@@ -84,8 +78,7 @@ class Pi(JsonLinesAdapter):
         """Also steers: unlike pi's own `steer`, this starts another run if the last one has just ended."""
         self._unanswered += 1
         images = [{"type": "image", "mimeType": it.media_type, "data": it.base64} for it in attachments if it.base64]
-        message = f"\n{text}" if text.startswith("/") else text  # Or it would be a command.
-        return [self._ask("prompt", message=message, images=images, streamingBehavior="steer")]
+        return [self._ask("prompt", message=never_a_command(text), images=images, streamingBehavior="steer")]
 
     steer = prompt
 
@@ -116,7 +109,7 @@ class Pi(JsonLinesAdapter):
             case {"type": "tool_execution_end"}:
                 return [_tool_result(message)]
             case {"type": "auto_retry_start"}:
-                return [self._ask("abort_retry")]
+                return [] if self._may_retry(message) else [self._ask("abort_retry")]
             case {"type": "agent_settled"}:
                 self._running = False
                 return self._end_if_over()
@@ -182,7 +175,14 @@ class Pi(JsonLinesAdapter):
         if reason in ("error", "aborted"):
             why = response.get("errorMessage") or f"pi's request ended as: {reason}"
             self._ending.insert(0, events.Error(why, status=status, retry_seconds=retry_seconds))
+        else:
+            self._has_worked = True
         return [*_usage(response.get("usage")), events.MessageEnd()]
+
+    def _may_retry(self, retry: dict[str, Any]) -> bool:
+        """Before the first response there is no turn to save."""
+        asked = self._ending[0].retry_seconds if isinstance(self._ending[0], events.Error) else None
+        return self._has_worked and is_worth_waiting(retry["attempt"], max(retry["delayMs"] / 1000, asked or 0))
 
     def _on_extension(self, request: dict[str, Any]) -> list[Output]:
         if request.get("statusKey") == "loop-refused":

@@ -57,6 +57,14 @@ def test_its_own_retry_is_cancelled_and_the_error_is_final_only_once_it_settles(
     assert not only(events.Error, replay("pi", trace("pi", "retry-recovered")))
 
 
+def test_one_quick_retry_saves_a_turn_that_is_under_way():
+    pi = running()
+    pi.feed(responded("toolUse") + responded("error", errorMessage="502"))
+
+    assert pi.feed(line(type="auto_retry_start", attempt=1, delayMs=2000)) == []
+    assert sent(pi.feed(line(type="auto_retry_start", attempt=2, delayMs=4000)))[0]["type"] == "abort_retry"
+
+
 def test_a_limit_carries_the_header_that_pi_hides():
     [error] = only(events.Error, replay("pi", trace("pi", "usage-limit")))
 
@@ -106,7 +114,7 @@ def test_a_prompt_is_never_a_command_and_carries_only_images():
 
     [prompt] = sent(adapter("pi").prompt("/tmp is full", files))
 
-    assert prompt["message"] == "\n/tmp is full"
+    assert prompt["message"] == "\u200b/tmp is full"
     assert prompt["images"] == [{"type": "image", "mimeType": "image/png", "data": "QUJD"}]
 
 

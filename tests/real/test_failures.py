@@ -54,14 +54,14 @@ def test_a_refused_key_at_the_start_exits_with_the_fix(agent, server):
 
 
 def test_an_overflow_starts_a_new_conversation(agent, server):
-    filling = agent.creating("first.txt", content="words that fill the context\n")
-    server.play(*filling, failing_until_logged(agent, "overflow", agent.creating("hello.txt")))
+    server.play(*agent.creating("first.txt"), failing_until_logged(agent, "overflow", agent.creating("hello.txt")))
 
     agent.start(*DONE_WHEN_CREATED, "--context", "keep")
 
     assert agent.column("class", "error") == ["overflow"]
-    assert "words that fill the context" in refused(server)[0].text
-    assert "words that fill the context" not in server.requests[-1].text
+    opening, overflowing, last = server.requests[0], refused(server)[0], server.requests[-1]
+    one_prompt = opening.text.count("Create hello.txt")
+    assert last.text.count("Create hello.txt") == one_prompt < overflowing.text.count("Create hello.txt")
 
 
 def test_stop_in_mid_turn_leaves_no_process(agent, server):

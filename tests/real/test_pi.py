@@ -92,12 +92,21 @@ def test_an_ambiguous_or_unknown_model_is_refused_with_the_candidates(agent, ser
     assert not server.received
 
 
-def test_an_outage_leaves_no_pile_of_prompts_in_a_kept_conversation(agent, server):
+def test_one_failed_request_in_mid_turn_does_not_cost_the_turn(agent, server):
+    server.play(Step(shell="ls"), Step(error="server"), *agent.creating("hello.txt"))
+
+    agent.start("--max", 1)
+
+    assert agent.column("outcome") == ["progress"]
+    assert not agent.log("error")
+
+
+def test_an_outage_leaves_one_note_in_a_kept_conversation(agent, server):
     server.play(*agent.creating("a.txt"), *[Step(error="server")] * 3, *agent.creating("b.txt"))
 
     agent.start("--context", "keep", "--max", 2)
 
-    assert [message["role"] for message in server.requests[-1].body["messages"]].count("user") == 2
+    assert server.requests[-1].text.count("The last turn failed") == 1
     assert len(server.requests) == 2 + 3 + 2
 
 
