@@ -8,6 +8,7 @@ import dataclasses
 import json
 import os
 import re
+from typing import Literal
 
 from loopmode.agents.base import Abilities, Adapter, Attachment, CloseInput, Command, Launch, Output
 from loopmode.agents.text import TextStream
@@ -34,10 +35,11 @@ to the chat, it has thrown away the edits in your reply. Send all of them again,
 """
 
 _PIECE = re.compile(r"[^\n]{0,200}\n|[^\n]{201}")  # A line, or part of a long one, so that a reply still streams.
-_TOKENS = re.compile(r"Tokens: (\d+(?:\.\d)?k?) sent, .*?(\d+(?:\.\d)?k?) received\.( Cost: .*)?\n")
-_COST = re.compile(r"Cost: \$(\d+\.\d+) message, \$[\d.]+ session\.\n")
+_COUNT = r"(\d[\d,]{0,10}(?:\.\d)?k?)"  # 22, 2.6k or 2,584
+_TOKENS = re.compile(rf"Tokens: {_COUNT} sent,.* {_COUNT} received\.( Cost: .*)?\n")
+_COST = re.compile(r"Cost: \$(\d{1,6}\.\d+) message, \$[\d.]+ session\.\n")
 _TOKEN_LIMIT = re.compile(r"Model \S+ has hit a token limit!\n")
-_LIMIT_COUNTS = re.compile(r"Input tokens: ~(\d[\d,]*) of .*\nOutput tokens: ~(\d[\d,]*) of .*\n")
+_LIMIT_COUNTS = re.compile(rf"Input tokens: ~{_COUNT} of .*\nOutput tokens: ~{_COUNT} of .*\n")
 _RETRYING = re.compile(r"Retrying in [\d.]+ seconds\.\.\.\n")
 _LITELLM_ERROR = re.compile(r"litellm\.(\w+Error|Timeout): .*", re.DOTALL)
 _NOTE = re.compile(
@@ -121,7 +123,7 @@ class _Reader:
     """Sorts the pieces of aider's output into the model's replies, their usage, and failures."""
 
     def __init__(self) -> None:
-        self._place = "banner"  # Then "banner's end", and from there on "notes" or "reply". Finally "limit" or "over".
+        self._place: Literal["banner", "banner's end", "notes", "reply", "limit", "over"] = "banner"
         self._section: type[Text | Thinking] = Text
         self._held: list[Text | Thinking] | None = None
         self._since_reply = ""  # The end of all that was printed since the last whole reply.
@@ -222,5 +224,4 @@ def _litellm_error(output: str) -> Error | None:
 
 
 def _count(text: str) -> int:
-    """From 22, 2.6k or 2,584."""
     return round(float(text.removesuffix("k").replace(",", "")) * (1000 if text.endswith("k") else 1))

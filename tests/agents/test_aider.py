@@ -95,6 +95,13 @@ def test_the_cost_may_have_a_line_of_its_own():
     assert only(events.Usage, after_banner("Hi.\n" + usage)) == [events.Usage(9000, 30), events.Usage(cost_usd=0.02)]
 
 
+def test_an_absurd_count_is_no_count():
+    huge = "9" * 400
+    limit = f"Model m has hit a token limit!\nInput tokens: ~{huge} of 1\nOutput tokens: ~4 of 1\n"
+
+    assert not only(events.Usage, after_banner(f"Tokens: {huge[:100]} sent, 1 received.\n{limit}"))
+
+
 def test_an_exit_without_a_reply_is_a_failure():
     error, _ = after_banner("Traceback (most recent call last):\nKeyError: 'choices'\n")[-2:]
 
