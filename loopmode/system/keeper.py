@@ -119,7 +119,7 @@ class Warden:
             self._report(FAILED, getattr(error, "errno", None) or errno.EINVAL)
             return
         self._report(STARTED, self._child)
-        while self._collect() and not self._wait(None):
+        while self._collect() and self._runner_alive and not self._wait(None):
             pass
         self._end_all()
 

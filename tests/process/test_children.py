@@ -10,7 +10,7 @@ import pytest
 
 from loopmode.system import keeper as keeper_program
 from loopmode.system import process
-from loopmode.system.process import Exit, Finished, Keeper, Stderr, Stdout, run, shell, sweep
+from loopmode.system.process import Child, Exit, Finished, Keeper, Stderr, Stdout, run, shell, sweep
 from tests.process.children import EVERY_KIND, FINDABLE, PYTHON, Brood, is_alive, read, start_runner
 from tests.project import wait_for
 
@@ -166,6 +166,25 @@ def test_nothing_outlives_a_killed_runner(tmp_path):
         others = [other.pid for other in psutil.Process(runner.pid).children(recursive=True)]
         runner.kill()
     wait_for(lambda: not any(map(is_alive, sleepers + others)))
+
+
+def test_nothing_outlives_a_runner_that_dies_before_it_hears_of_the_start(spawn, tmp_path, monkeypatch):
+    def die(_):
+        raise InterruptedError
+
+    with spawn("cat") as first:
+        program = psutil.Process(first.pid).parent().parent()
+    monkeypatch.setattr(Child, "_read_report", die)
+    program.suspend()
+    with pytest.raises(InterruptedError):
+        spawn("sleep 600")
+    program.resume()
+    monkeypatch.undo()
+    spawn("true").end()
+    try:
+        wait_for(lambda: not program.children(), seconds=10)
+    finally:
+        sweep(str(tmp_path))
 
 
 def test_sweep_ends_what_is_left_when_the_keeper_was_killed_too(tmp_path, spawn):
