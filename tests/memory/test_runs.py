@@ -23,12 +23,14 @@ echo "Did step $LOOP_ITERATION."
 """
 
 
-def writer(project, script):
-    """A writer that answers `fact TEXT`. It runs in a folder of its own, so $BASE names the one around the project."""
+def writer(project, script, protocol="events"):
+    """A writer whose script can answer `fact TEXT`. It runs elsewhere, so $BASE names the folder around the project."""
+    answer = json.dumps({"decisions": [{"text": "%s", "sources": ["1.1"]}]})
+    line = json.dumps({"type": "text", "text": answer}).replace("\\", "\\\\") if protocol == "events" else answer
     path = project.base / "writer.sh"
     path.write_text(
         f"BASE={shlex.quote(str(project.base))}\n"
-        """fact() { echo '{"decisions":[{"text":"'"$1"'","sources":["1.1"]}]}'; }\n"""
+        f"fact() {{ printf '{line}\\n' \"$1\"; }}\n"
         f'cat > "$BASE/writer.prompt"\n{script}\n'
     )
     return "--set", f"writer_agent=sh {shlex.quote(str(path))}"
@@ -42,7 +44,7 @@ def test_a_thousand_iterations(project):
     prompts = project.base / "prompts"
     prompts.mkdir()
     (project.base / "agent.sh").write_text(QUICK_AGENT)
-    flags = ("--agent", "sh ../agent.sh", "--max", 1000, *writer(project, 'fact "Chose a hash table"'))
+    flags = ("--agent", "sh ../agent.sh", "--max", 1000, *writer(project, 'fact "Chose a hash table"', "text"))
     project.loop("start", "Speed up the parser", *flags, env={"INSTRUCTION": INSTRUCTION}, timeout=900)
     texts = {int(path.name): path.read_text() for path in prompts.iterdir()}
     assert len(texts) == 1000
@@ -173,3 +175,13 @@ def test_prepare_captures_specs_that_later_turns_cannot_weaken(project):
     project.loop("prepare")
     project.loop("run")
     assert project.loop("spec", "list").stdout == "S1 [open] (must) Is fast\nS2 [open] (must) Is small\n"
+
+
+def test_runaway_text_reaches_no_prompt_writer_or_search(project):
+    raves = {"sh": "echo 1 > work.txt", "say": "Let me check that again. " * 500}
+    project.loop("start", "Work", *project.agent(raves, WORKS), *writer(project, 'fact "Kept"'), "--max", 2)
+    project.loop("compact")
+    assert "1.1" in (project.base / "writer.prompt").read_text()
+    assert "check that again" not in (project.base / "writer.prompt").read_text()
+    assert "again. Let me check that again" not in project.prompts()[1]
+    assert project.loop("history", "search", "check that again").stdout == "Nothing found.\n"
