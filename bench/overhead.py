@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import statistics
 import sys
 import time
@@ -15,10 +16,11 @@ from bench.runners import command_for, print_table, put_on_path, running, scratc
 from tests.project import Project
 
 ROUNDS, ITERATIONS, LONG_RUN, FILES = 5, 150, 10_000, 100
+PATIENCE_SECONDS = 90
 RUNNERS = ("loop", "shell loop, committing", "shell loop", "ralphify", "ralphy")
 RESULT = json.dumps({"type": "result", "subtype": "success", "is_error": False, "result": "Added a line."})
 # It tells the benchmark of each turn through a pipe, and needs no other program.
-AGENT = f"echo $$ > work.txt; echo > ../turns; echo '{RESULT}'"
+AGENT = f"read -r prompt; echo $$ > work.txt; echo > ../turns; echo '{RESULT}'"
 AS_TEXT = ("--agent", "agent", "--protocol", "text")
 
 
@@ -35,7 +37,13 @@ def turns_of(runner, script, *, loop_flags=AS_TEXT):
         os.mkfifo(base / "turns")
         command = command_for(runner, project, "claude", "any", loop_flags=loop_flags, tasks=ITERATIONS + 50)
         with (base / "turns").open("r+b", buffering=0) as pipe, running(project, command) as process:
-            yield psutil.Process(process.pid), lambda: pipe.read(1) and time.perf_counter()
+
+            def next_turn():
+                assert select.select([pipe], [], [], PATIENCE_SECONDS)[0], f"{runner} took no further turn"
+                pipe.read(1)
+                return time.perf_counter()
+
+            yield psutil.Process(process.pid), next_turn
 
 
 def megabytes(runner, field="VmHWM"):
@@ -89,7 +97,7 @@ def flood():
         with scratch() as folder:
             with (folder / "flood").open("w") as file:
                 file.writelines(output(size) for _ in range(lines))
-            script = f"echo > ../turns; test -e work.txt && exec sleep 600; echo > work.txt; cat {folder}/flood; echo '{RESULT}'"
+            script = f"read -r prompt; echo > ../turns; test -e work.txt && exec sleep 600; echo > work.txt; cat {folder}/flood; echo '{RESULT}'"
             for runner in rows:
                 with turns_of(runner, script, loop_flags=("--set", "standby=false")) as (process, next_turn):
                     seconds = -next_turn() + next_turn()

@@ -5,9 +5,9 @@ from typing import Any
 
 from loopmode.agents.base import Abilities, Adapter, Attachment, CloseInput, Command, Output
 from loopmode.agents.events import from_json
-from loopmode.agents.framing import JsonLinesAdapter
+from loopmode.agents.framing import MAX_LINE, JsonLinesAdapter
 from loopmode.core.errors import UsageError
-from loopmode.core.events import Conversation, End, Error, Ready
+from loopmode.core.events import Conversation, End, Error, Ready, Text
 
 MAX_ARGUMENT = 128 * 1024 - 1  # Linux's limit, which is the lowest.
 _PLACEHOLDER = re.compile(r"\{(prompt|prompt_file|model)\}")
@@ -44,6 +44,13 @@ class EventsAdapter(CustomAdapter, JsonLinesAdapter):
     name = "events"
     abilities = Abilities(streams=True, tools=True, tokens=True, cost=True)
     _failed = False
+    _bare: bytes | None = b""  # A writer's output, for as long as none of it is an event.
+
+    def feed(self, data: bytes) -> list[Output]:
+        outputs = super().feed(data)
+        is_bare = self.launch.role == "checkpoint" and self._bare is not None and not outputs
+        self._bare = ((self._bare or b"") + data)[:MAX_LINE] if is_bare else None
+        return outputs
 
     def on_message(self, message: dict[str, Any]) -> list[Output]:
         event = from_json(message)
@@ -51,4 +58,6 @@ class EventsAdapter(CustomAdapter, JsonLinesAdapter):
         return [] if event is None or isinstance(event, Ready | Conversation) else [event]
 
     def exited(self, code: int) -> list[Output]:
+        if code == 0 and self._bare:  # A writer may simply print its answer, whatever the run's agent speaks.
+            return [Text(self._bare.decode(errors="replace")), End()]
         return [End()] if code == 0 or self._failed else []

@@ -274,7 +274,7 @@ def _failed(state: State, failed: Failed, now: float) -> State:
         overflow_streak=state.overflow_streak + (failed.kind == "overflow"),
         limit_streak=state.limit_streak + (failed.kind == "limit" and not on_fallback),
         # A conversation that holds the failed prompt would collect a copy of it at each retry, or is itself the fault.
-        conversation=None if failed.kind == "overflow" or state.error_streak else state.conversation,
+        conversation=None if failed.kind == "overflow" or state.failure else state.conversation,
         fallback_until=state.fallback_until if failed.fallback_for is None else now + failed.fallback_for,
     )
     state = _wait(state, now, failed.wait_seconds)

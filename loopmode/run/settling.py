@@ -117,6 +117,8 @@ def _count(run: Run, turn: TurnStart, end: TurnEnd) -> None:
     elif run.settings.commit and iteration.outcome == "progress" and end.cut != "crash":
         iteration = _commit(run, iteration)
     run.log(iteration)
+    if run.settings.keep_best and iteration.regression and end.cut == "crash":
+        run.notice("Not reverted, since your own edits after the crash may be in it. See `loop restore best`.")
 
 
 def _edited_tests(run: Run, by_turn: list[Change], tree: str, check_writes: tuple[str, ...]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from loopmode.core import events
-from loopmode.core.failures import classify, provider_error
+from loopmode.core.failures import LOGIN_FIX, classify, provider_error
 from loopmode.core.markers import read_markers, without_echo
 from loopmode.core.records import Alarm, Failure, TurnEnd
 from loopmode.core.text import one_line, plain, some, tail
@@ -50,7 +50,7 @@ def failure_of(turn: Turn, mask: Mask, *, changed_files: bool, now: datetime) ->
         return None
     failure = classify(replace(error, message=mask(error.message)), now, turn.settings)
     login = turn.agent.adapter.login
-    return replace(failure, fix=f"{failure.fix} {login}".strip()) if failure.kind == "fatal" and login else failure
+    return replace(failure, fix=f"{failure.fix} {login}".strip()) if failure.fix == LOGIN_FIX else failure
 
 
 def _error(turn: Turn, changed_files: bool) -> events.Error | None:
