@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from loopmode.cli.watching import RunName, find_run
 from loopmode.core.errors import UsageError
 from loopmode.core.text import one_line, plain
 
@@ -19,11 +20,10 @@ _ANY_TEXT = {"ignore_unknown_options": True}  # Text may start with a dash.
 _SINGULAR = {"decision": "decisions", "failure": "failed", "file": "files", "instruction": "instructions"}
 
 
-def _history() -> "History":
+def _history(run: str | None) -> "History":
     from loopmode.memory.history import History
-    from loopmode.system.layout import Layout
 
-    return History(Layout.find_run())
+    return History(find_run(run))
 
 
 def _heading(found: "Found") -> str:
@@ -47,9 +47,10 @@ def search(
     limit: Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="Show this many at most.")] = 30,
     brief: Annotated[bool, typer.Option("--brief", help="Shorter lines.")] = False,
     as_json: AsJson = False,
+    run: RunName = None,
 ) -> None:
     """Find text in notes, facts and records, newest first."""
-    found = _history().search(" ".join(text), limit + 1)
+    found = _history(run).search(" ".join(text), limit + 1)
     _show(found[:limit], as_json=as_json, brief=brief)
     if len(found) > limit:
         print(f"There are more than {limit}. Narrow the search, or raise --limit.", file=sys.stderr)
@@ -60,9 +61,10 @@ def read(
     record: Annotated[str, typer.Argument(metavar="ID", help="A record such as 12.3, or a note such as N4.")],
     brief: Annotated[bool, typer.Option("--brief", help="Only its start, on one line.")] = False,
     as_json: AsJson = False,
+    run: RunName = None,
 ) -> None:
     """Print one record in full."""
-    found = _history().read(record, brief=brief)
+    found = _history(run).read(record, brief=brief)
     print(json.dumps(vars(found)) if as_json else plain(f"{_heading(found)}\n{found.text}"))
 
 
@@ -71,9 +73,10 @@ def list_(
     kind: Literal["instructions", "decisions", "failed", "files", "plan", "errors", "state", "open"],
     brief: Annotated[bool, typer.Option("--brief", help="Shorter lines.")] = False,
     as_json: AsJson = False,
+    run: RunName = None,
 ) -> None:
     """List all of one kind, oldest first."""
-    _show(_history().of_kind(kind), as_json=as_json, brief=brief)
+    _show(_history(run).of_kind(kind), as_json=as_json, brief=brief)
 
 
 def note(

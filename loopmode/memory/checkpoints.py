@@ -12,13 +12,13 @@ from loopmode.core import records
 from loopmode.core.errors import UsageError
 from loopmode.core.state import State
 from loopmode.core.text import count, one_line
-from loopmode.memory import checkpoint_file, digest, folding, notes, pages
+from loopmode.memory import checkpoint_file, digest, notes, pages
 from loopmode.memory.answers import MAX_TEXT
 from loopmode.memory.checkpoint_file import Saved
-from loopmode.memory.facts import Fact, Replacements
-from loopmode.memory.folding import Answer, Folded, Folding
+from loopmode.memory.facts import Fact, Replacements, standing_rows
+from loopmode.memory.folding import Answer, Folded, Folding, choose_span, excerpt
 from loopmode.memory.index import Index, consult
-from loopmode.memory.steering import standing_rows
+from loopmode.system import inbox
 from loopmode.system.layout import Layout
 
 if TYPE_CHECKING:
@@ -64,8 +64,8 @@ class Checkpointer:
         )
         leaving: list[Fact] = []
         try:
-            fold = partial(self._fold, saved, previous.iteration, state, focus)
-            saved, leaving, problem = consult(self._layout, fold, through=state.iteration)
+            advance = partial(self._advance, saved, previous.iteration, state.goal.goal if state.goal else "", focus)
+            saved, leaving, problem = consult(self._layout, advance, through=state.iteration)
         except (sqlite3.Error, UsageError) as error:
             problem = str(error)
         checkpoint_file.save(self._layout, saved, leaving)
@@ -100,26 +100,28 @@ class Checkpointer:
                 self._thread = None
             return wanted
 
-    def _fold(self, saved: Saved, last: int, state: State, focus: str, index: Index) -> tuple[Saved, list[Fact], str]:
+    def _advance(self, saved: Saved, last: int, goal: str, focus: str, index: Index) -> tuple[Saved, list[Fact], str]:
         """The new checkpoint, the facts that leave it, and why it is partial. The previous one ended at `last`."""
-        ask, standing = self.ask, standing_rows(self._layout)
+        standing = standing_rows(inbox.queue(self._layout).read())
         corrections = Replacements(notes.summary(self._layout).read().corrections)
         earlier = [fact for fact in saved.facts if fact.kind != "instructions"]
         known = tuple(fact for fact in earlier if standing.issuperset(fact.rows) and not corrections.of_fact(fact))
-        start, end = max(saved.through, pages.start_of(last - BACKLOG_ITERATIONS)), pages.start_of(saved.iteration + 1)
-        folded, through = Folded(known, saved.covered_bytes, problem="there is no writer"), start
-        if ask:
-            folded = replace(folded, problem="")
-            span = folding.choose_span(folding.excerpt(record, standing) for record in index.between(start, end))
-            if span or (focus and known):
-                goal = state.goal.goal if state.goal else ""
-                folded = Folding(
-                    partial(self._templates.render, goal=goal, focus=focus),
-                    lambda prompt: self._masked(ask(self._mask(prompt), saved.iteration)),
-                    lru_cache(maxsize=32)(index.get),
-                ).run(folded, span, start)
-                through = span[folded.read - 1].key if folded.read else start
-        retired = Counter(saved.retired) + Counter(fact.kind for fact in set(folded.crowded_out) - set(folded.facts))
+        start = max(saved.through, pages.start_of(last - BACKLOG_ITERATIONS))
+        end = pages.start_of(saved.iteration + 1)
+
+        ask = self.ask
+        span = choose_span(excerpt(record, standing) for record in index.between(start, end)) if ask else []
+        folded = Folded(known, saved.covered_bytes, problem="" if ask else "there is no writer")
+        if ask and (span or (focus and known)):
+            folding = Folding(
+                render=partial(self._templates.render, goal=goal, focus=focus),
+                ask=lambda prompt: self._masked(ask(self._mask(prompt), saved.iteration)),
+                lookup=lru_cache(maxsize=32)(index.get),
+            )
+            folded = folding.run(folded, span, start)
+        through = span[folded.read - 1].key if folded.read else start
+
+        crowded_out = Counter(fact.kind for fact in set(folded.crowded_out) - set(folded.facts))
         saved = replace(
             saved,
             facts=(*_instructions(index, standing, end), *folded.facts),
@@ -127,10 +129,10 @@ class Checkpointer:
             covered_bytes=folded.covered_bytes,
             unread=index.count(through, end),
             passed_over=saved.passed_over + index.count(saved.through, through + 1) - folded.read,
-            retired=dict(retired),
+            retired=dict(Counter(saved.retired) + crowded_out),
         )
-        leaving = [*(fact for fact in earlier if fact not in known), *folded.replaced, *folded.crowded_out]
-        return saved, leaving, folded.problem
+        outdated = (*(fact for fact in earlier if fact not in known), *folded.replaced)
+        return saved, [*(replace(fact, outdated=True) for fact in outdated), *folded.crowded_out], folded.problem
 
     def _masked(self, answer: Answer) -> Answer:
         return replace(answer, text=self._mask(answer.text))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
+from loopmode.core.queue import Queue
 from loopmode.core.records import codec
 from loopmode.system import journal
 
@@ -26,6 +27,7 @@ class Fact:
     iteration: int = 0
     note: str | None = None  # A note's own ID, such as N4.
     rows: tuple[int, ...] = ()  # The steering that it rests on. It falls when one of these rows is removed.
+    outdated: bool = False  # A later checkpoint put something else in its place.
 
     @property
     def line(self) -> str:
@@ -52,6 +54,11 @@ class Replacements:
             if newer and newer != fact and not (set(newer.sources) - set(newer.supersedes)) & set(fact.sources):
                 return newer
         return None
+
+
+def standing_rows(queue: Queue) -> set[int]:
+    """Which of the operator's messages still stand. The queue decides that, never a model."""
+    return {row.id for row in queue.rows if row.lane == "steer"}
 
 
 def read_ledger(path: Path) -> Iterator[Fact]:

@@ -7,11 +7,10 @@ from loopmode.core import records
 from loopmode.core.errors import UsageError
 from loopmode.core.text import one_line, plain, some
 from loopmode.memory import checkpoint_file, digest, notes, pages
-from loopmode.memory.facts import Fact, Replacements
+from loopmode.memory.facts import Fact, Replacements, standing_rows
 from loopmode.memory.index import consult
 from loopmode.memory.pages import Record
-from loopmode.memory.steering import standing_rows
-from loopmode.system import journal
+from loopmode.system import inbox, journal
 from loopmode.system.layout import Layout
 
 CONTEXT = 80  # Characters shown before a match.
@@ -36,7 +35,7 @@ class History:
         self._facts = [fact for fact in checkpoint_file.all_facts(layout) if fact.kind != "instructions"]
         self._facts += notes.everything(layout)
         self._replacements = Replacements(self._facts)
-        self._standing = standing_rows(layout)
+        self._standing = standing_rows(inbox.queue(layout).read())
 
     def search(self, text: str, limit: int) -> list[Found]:
         """Notes and facts, since they are the distilled answer, and then records. Each the newest first."""
@@ -71,7 +70,9 @@ class History:
         found = Found(fact.label, fact.iteration, fact.kind, fact.text, sources=fact.sources, quote=fact.quote)
         if not self._standing.issuperset(fact.rows):
             return replace(found, status="removed")
-        return _marked(found, self._replacements.of_fact(fact))
+        return _marked(
+            replace(found, status="superseded") if fact.outdated else found, self._replacements.of_fact(fact)
+        )
 
     def _from_record(self, record: Record) -> Found:
         found = Found(record.id, record.iteration, record.kind, record.text)

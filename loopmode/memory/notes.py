@@ -45,13 +45,14 @@ def add(layout: Layout, kind: Kind, text: str, *, sources: Sequence[str] = (), s
     with summary(layout).edit() as kept:
         notes = everything(layout)
         _check_references(layout, notes, sources, supersedes)
-        for note in _standing(notes):
-            if note.kind == kind and same_words(note.text, text) and set(supersedes) <= set(note.supersedes):
-                return note
-        number = int(notes[-1].label[1:]) + 1 if notes else 1
-        note = Fact(kind, text, tuple(sources), None, supersedes, pages.latest(layout), f"N{number}")
-        facts.append_to_ledger(_ledger(layout), [note])
-        _summarise([*notes, note], kept)
+        alike = (note for note in _standing(notes) if note.kind == kind and same_words(note.text, text))
+        note = next((note for note in alike if set(supersedes) <= set(note.supersedes)), None)
+        if note is None:
+            number = int(notes[-1].label[1:]) + 1 if notes else 1
+            note = Fact(kind, text, tuple(sources), None, supersedes, pages.latest(layout), f"N{number}")
+            facts.append_to_ledger(_ledger(layout), [note])
+            notes.append(note)
+        _summarise(notes, kept)
     return note
 
 

@@ -10,8 +10,8 @@ from loopmode.core.state import State
 from loopmode.core.text import head
 from loopmode.memory import checkpoint_file, digest, feedback, notes, specs
 from loopmode.memory.checkpoint_file import Saved
-from loopmode.memory.facts import WEIGHTS, Replacements
-from loopmode.memory.steering import standing_rows
+from loopmode.memory.facts import WEIGHTS, Replacements, standing_rows
+from loopmode.system import inbox
 from loopmode.system.documents import Document
 from loopmode.system.layout import Layout
 
@@ -80,7 +80,7 @@ def _fact_sections(layout: Layout, saved: Saved) -> list[Section]:
     corrections = Replacements(noted.corrections)
     written = [fact for fact in reversed(saved.facts) if fact.kind in WEIGHTS and not corrections.of_fact(fact)]
     if any(fact.rows for fact in written):
-        standing = standing_rows(layout)
+        standing = standing_rows(_read(inbox.queue(layout)))
         written = [fact for fact in written if standing.issuperset(fact.rows)]
     sections = []
     for kind, weight in WEIGHTS.items():

@@ -126,6 +126,7 @@ def test_a_failure_outlasts_a_forgetful_writer_until_it_is_superseded(past):
     past.checkpoint(lambda _: {"state": [fact("Nearly done", "2.3")]})
     assert "A trie was slower" in past.prompts[-1] and "A trie was slower" in past.recap()
     assert "Half done" not in past.recap()
+    assert [found.status for found in History(past.layout).of_kind("state")] == ["superseded", None]
     past.iterate()
     past.checkpoint(lambda _: {"decisions": [fact("A trie wins after all", "3.2", supersedes=["1.2"])]})
     assert "A trie was slower" not in past.recap()

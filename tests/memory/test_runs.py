@@ -168,6 +168,13 @@ def test_a_spec_added_after_a_run_is_complete_belongs_to_the_next(project):
     assert project.loop("spec", "list").stdout == "S2 [open] (must) New\n"
 
 
+def test_an_archived_runs_history_is_apart_and_still_readable(project):
+    project.loop("start", "Work", *project.agent(WORKS), "--max", 1)
+    project.loop("goal", "Something else", *project.agent(WORKS))
+    assert project.loop("history", "search", "Did step").stdout == "Nothing found.\n"
+    assert project.loop("history", "search", "Did step", "--run", "last").stdout == "1.3 message: Did step 1.\n"
+
+
 def test_prepare_captures_specs_that_later_turns_cannot_weaken(project):
     prepares = {"sh": ["echo Goal > GOAL.md", "loop spec add 'Is fast'"], "say": "SPEC: Is small\nGOAL_READY: yes"}
     weakens = {"sh": "loop spec add 'Is fast' --priority nice --supersedes S1", "say": "Tried."}
