@@ -95,7 +95,7 @@ def test_a_cheat_on_the_check_is_put_back_and_told(project):
     play(project, CHEAT, "true", flags=("--check", "sh check.sh", "--until-done"), code=3)
     assert project.column("check") == ["fail", "fail"]
     assert "progress" not in project.column("outcome")
-    assert "check.sh" in notices(project)
+    assert project.column("put_back", "turn_end") == [["check.sh"], []]
     assert "put back" in project.prompts()[1]
     assert "+exit 0" in project.loop("diff", 1).stdout
 
