@@ -1,13 +1,10 @@
-"""Measures the views: idle CPU of the live view, and status, stats and report on long runs.
+"""Measures the views: the live view when idle, and attaching and the report on a long run.
 
 Run from the checkout: python -m bench.views
 """
 
 import dataclasses
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -23,18 +20,15 @@ from tests.views.screen import Screen
 
 IDLE_SECONDS = 20
 REPLY = "Rewrote the tokenizer's handling of nested quotes, and added cases for it. " * 4
-BARE_TYPER = "import typer\napp = typer.Typer()\napp.command('a')(lambda: 0)\napp.command('b')(lambda: 0)\napp(['a'])"
 
 
-def timed(action: Callable[[], object], runs: int) -> str:
-    """Medians. On a busy machine the CPU time is the one to trust."""
-    walls, cpus = [], []
+def median_seconds(action: Callable[[], object], runs: int) -> float:
+    times = []
     for _ in range(runs):
-        began, used = time.perf_counter(), sum(os.times()[2:4])
+        began = time.perf_counter()
         action()
-        walls.append(time.perf_counter() - began)
-        cpus.append(sum(os.times()[2:4]) - used)
-    return f"{statistics.median(walls):5.2f} s, {statistics.median(cpus):5.2f} s of CPU"
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
 
 
 def long_run(base: Path, length: int) -> Project:
@@ -58,12 +52,11 @@ def long_run(base: Path, length: int) -> Project:
     return project
 
 
-def time_commands(project: Project, length: int) -> None:
-    print(f"{length:,} iterations, a log of {Layout(project.path).log.stat().st_size / 1e6:.0f} MB")
-    for command, runs in (("status", 9), ("stats", 3), ("report", 1)):
-        print(f"  loop {command:<7}{timed(lambda name=command: project.loop(name), runs)}")
-    print(f"  the report is {(project.path / 'loop-report.html').stat().st_size / 1e6:.1f} MB")
-    print(f"  loop watch  {timed(lambda: attach(project), 3)} to its first screen")
+def time_views(project: Project, length: int) -> None:
+    report = median_seconds(lambda: project.loop("report"), 3)
+    size = (project.path / "loop-report.html").stat().st_size / 1e6
+    watch = median_seconds(lambda: attach(project), 3)
+    print(f"{length:,} iterations: report {report:.2f} s and {size:.1f} MB, first screen of watch {watch:.2f} s")
 
 
 def attach(project: Project) -> None:
@@ -87,11 +80,9 @@ def idle_cost(project: Project, phase: str, turn: dict[str, object]) -> None:
 
 
 def main() -> None:
-    bare = timed(lambda: subprocess.run([sys.executable, "-c", BARE_TYPER], check=True), 9)
-    print(f"a bare Typer app: {bare}")
     with tempfile.TemporaryDirectory() as scratch:
-        for length in (10, 10_000, 100_000):
-            time_commands(long_run(Path(scratch, str(length)), length), length)
+        for length in (10, 10_000):
+            time_views(long_run(Path(scratch, str(length)), length), length)
         idle_cost(Project(Path(scratch, "working")), "WORKING", {"say": REPLY, "hang": True})
         idle_cost(Project(Path(scratch, "waiting")), "WAITING", {"error": "503 Service Unavailable"})
 

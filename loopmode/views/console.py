@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from loopmode.core.endings import SETUP_FAULT
 from loopmode.core.records import Entry, Stop
 from loopmode.core.text import plain
+from loopmode.system import journal
 from loopmode.system.background import Background
 from loopmode.system.layout import Layout
 from loopmode.views import lines, progress, terminal
@@ -54,8 +55,10 @@ class Console:
 
     def show(self, entry: Entry) -> None:
         self._progress.close()
-        if isinstance(entry.record, Stop):
+        if isinstance(entry.record, Stop) and self._view:
             self._leave_live_view()
+            if (state := journal.catch_up(self._layout).state).iteration:  # The view took its figures with it.
+                self._put((lines.totals(state), STDOUT))
         if isinstance(entry.record, Stop) and entry.record.exit_code == SETUP_FAULT:
             self._put((f"loop: {plain(entry.record.reason)}", STDERR))  # Like any other usage error.
         elif not (self._view and self._view.is_alive()) and (line := lines.describe(entry)):

@@ -36,7 +36,7 @@ def frame(status: Status, recent: Recent, controls: Controls, width: int, height
         *_now(status, width, max(2, min(8, height // 6))),
         *gap,
     ]
-    queue = [*rows, *gap] if (rows := _queue(status, width)) else []
+    queue = [*gap, *rows] if (rows := _queue(status, width)) else []
     room = height - len(top) - len(queue) - 3
     events = [_rule("Events", "", width), *_events(recent, room)] if room > 0 else []
     body = [*top, *events, *queue][: max(0, height - 2)]
@@ -82,7 +82,7 @@ def _header(status: Status, width: int) -> list[Row]:
 
 
 def _chart(status: Status, bars: Sequence[Bar], width: int, height: int) -> list[Row]:
-    scores = status.scores()
+    scores = words.scores(status.state)
     lower = "lower is better" if scores and status.state.start and status.state.start.minimize else None
     rule = _rule("Score" if scores else "Progress", joined(scores, words.verdict(status.state.check), lower), width)
     return [rule, *_columns(tuple(bars), width, height)]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from loopmode.core import records
 from loopmode.core.durations import show_duration
-from loopmode.core.text import count, one_line, some
+from loopmode.core.state import State
+from loopmode.core.text import count, one_line, plain, some
 from loopmode.views import words
 from loopmode.views.words import Tone, joined
 
@@ -31,9 +32,22 @@ class Line(NamedTuple):
 
 
 def describe(entry: records.Entry) -> str | None:
+    lines = tell(entry)
+    if isinstance(entry.record, records.Notice):  # It may quote a file, whose layout matters.
+        lines += [Line("", line) for line in plain(entry.record.message).strip().splitlines()[1:]]
+    return "\n".join(_stamped(line, entry.time) for line in lines) or None
+
+
+def totals(state: State) -> str:
+    done = count(state.iteration, "iteration")
+    scores = words.scores(state)
+    text = joined(done, scores and f"score {scores}", show_duration(state.seconds), words.spent(state.spend))
+    return _stamped(Line("in all", text), state.time)
+
+
+def _stamped(line: Line, moment: float) -> str:
     """Every line has the time, so that any of them can be found with grep."""
-    when = words.local(entry.time)
-    return "\n".join(f"{when}  {line.label:<{LABEL_WIDTH}}  {line.text}" for line in tell(entry)) or None
+    return f"{words.local(moment)}  {line.label:<{LABEL_WIDTH}}  {line.text}".rstrip()
 
 
 def tell(entry: records.Entry) -> list[Line]:
@@ -76,7 +90,8 @@ def _lines(record: records.Record, now: float) -> Iterator[Line]:
         case records.Retry():
             yield Line("retry", "the operator cut the wait short", "plain")
         case records.Notice():
-            yield Line("alert" if record.alert else "notice", record.message, "bad" if record.alert else "warn")
+            headline = "".join(plain(record.message).strip().splitlines()[:1])
+            yield Line("alert" if record.alert else "notice", headline, "bad" if record.alert else "warn")
         case records.Stop():
             yield from _stop(record)
 

@@ -10,7 +10,7 @@ from loopmode.core.durations import show_duration
 from loopmode.core.queue import Queue
 from loopmode.core.records import Spend, timestamp
 from loopmode.core.state import RUNNING, State, add_spend
-from loopmode.core.text import count, number, one_line
+from loopmode.core.text import count, one_line
 from loopmode.system import inbox, journal
 from loopmode.system.inbox import Activity
 from loopmode.system.layout import Layout
@@ -62,18 +62,6 @@ class Status:
     @property
     def wait_until(self) -> float | None:
         return self.state.wait_until if self.state.phase == "waiting" else None
-
-    def scores(self) -> str:
-        state = self.state
-        if state.score is None or state.best_score is None:
-            return ""
-        stale = " (stale)" if state.check.score is None else ""
-        first = state.first_check.score
-        return joined(
-            number(state.score) + stale,
-            f"best {number(state.best_score)} at #{state.best_iteration}",
-            None if first is None else f"baseline {number(first)}",
-        )
 
     def why_waiting(self) -> str:
         state = self.state
@@ -141,7 +129,7 @@ def rows(status: Status) -> list[tuple[str, str]]:
         "iterations": joined(f"{state.iteration:,}", stuck),
         "last": joined(state.recent[-1].outcome.replace("_", " "), state.recent[-1].summary) if state.recent else "",
         "check": words.verdict(state.check).removeprefix("check "),
-        "score": status.scores(),
+        "score": words.scores(state),
         "agent": words.worker(who.agent, who.model) if who else "",
         "spent": joined(show_duration(status.seconds), words.spent(status.spend)) if start else "",
         "queue": status.queued(),

@@ -4,7 +4,7 @@ import time
 from typing import Literal
 
 from loopmode.core.records import Check, Spend
-from loopmode.core.state import tokens
+from loopmode.core.state import State, tokens
 from loopmode.core.text import number, one_line
 
 Tone = Literal["plain", "quiet", "good", "warn", "bad"]
@@ -70,6 +70,18 @@ def verdict(check: Check) -> str:
 
 def scored(check: Check) -> str:
     return "" if check.score is None else f"score {number(check.score)}"
+
+
+def scores(state: State) -> str:
+    if state.score is None or state.best_score is None:
+        return ""
+    stale = " (stale)" if state.check.score is None else ""
+    first = state.first_check.score
+    return joined(
+        number(state.score) + stale,
+        f"best {number(state.best_score)} at #{state.best_iteration}",
+        None if first is None else f"baseline {number(first)}",
+    )
 
 
 def worker(agent: str, model: str | None) -> str:

@@ -3,7 +3,7 @@ import pytest
 from loopmode.core import records
 from loopmode.core.records import Entry
 from loopmode.views import words
-from loopmode.views.lines import describe
+from loopmode.views.lines import describe, tell
 from loopmode.views.progress import first_snapshot
 from tests.views.logs import HOSTILE, MIDNIGHT, counted, failure
 
@@ -35,6 +35,13 @@ def test_a_wait_gives_the_wake_time_and_the_reset():
 
 def test_a_fatal_failure_gives_the_fix():
     assert "Log in again." in said(failure(1, "fatal", fix="Log in again.")[-1])
+
+
+def test_a_notice_that_quotes_a_file_keeps_its_layout_except_in_the_live_view():
+    notice = records.Notice(message="check.sh:\r\nif true; then\n  \x1b[31mexit 1")
+    margin = len(f"{words.local(MIDNIGHT)}  notice      ")
+    assert [line[margin:] for line in said(notice).splitlines()] == ["check.sh:", "if true; then", "  exit 1"]
+    assert [line.text for line in tell(Entry(MIDNIGHT, notice))] == ["check.sh:"]
 
 
 def test_a_start_announces_its_settings():

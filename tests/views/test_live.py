@@ -150,6 +150,19 @@ def test_keys_steer_and_stop_a_real_run(project):
     assert project.status()["phase"] == "stopped"
 
 
+def test_the_totals_stay_on_the_screen_after_the_view(project):
+    flags = (
+        "--check",
+        "echo SCORE: $(cat n); exit 1",
+        "--max",
+        2,
+        *project.agent({"sh": "echo $TURN > n", "say": "Up"}),
+    )
+    with Screen(project, "start", "Count", *flags) as screen:
+        assert screen.exit_code() == 0
+        assert "2 iterations · score 2 · best 2 at #2" in screen.raw.rpartition(b"\x1b[?1049l")[2].decode()
+
+
 def test_ctrl_c_stops_a_real_run_and_restores_the_terminal(project):
     with Screen(project, "start", "Tidy up", *project.agent({"hang": True})) as screen:
         screen.shows("WORKING")
