@@ -83,7 +83,7 @@ _THROTTLE = _any(
 _TOO_LARGE = _any(r"request[ _]too[ _]large")  # Even against a rate limit, the same input will never fit.
 _OVERFLOW = _any(
     r"(?:prompt|conversation|input) (?:is )?too long",
-    r"ran out of room",
+    r"(?:\b\w{1,20} )?ran out of room",
     rf"context[ _]?(?:length|window|size|limit)[ _]?{_WAS}(?:exceeded|reached|full)",
     r"(?:exceed(?:s|ed)?|(?:greater|longer|larger) than) (?:the )?(?:[\w']{1,20} ){0,3}context",
     r"exceeds the maximum number of tokens|token count of \d{1,12} exceeds",
@@ -176,8 +176,8 @@ _LABELLED = _any(
 )
 # The words that providers put before a known phrase. An agent that reports on its work starts otherwise.
 _LEAD_IN = _any(
-    r"\W{0,4}(?:(?:you|you've|you're|your|have|are|the|this|there's|an|server|is|selected|model|model's|claude|codex|ai"
-    r"|api|please|input|request|litellm|weekly|monthly|daily|[45]\d\d)\W{1,3}){0,4}"
+    r"\W{0,4}(?:(?:you|you've|you're|your|have|are|the|this|there's|an|server|is|selected|model|model's"
+    r"|\w{1,20} ai|api|please|input|request|litellm|weekly|monthly|daily|[45]\d\d)\W{1,3}){0,4}"
 )
 _NARRATIVE = _any(
     r"\b(?:I|we|now|added|fixed|handle[sd]|handling|implemented|tests?|works|done|already (?!used))\b",
