@@ -117,6 +117,11 @@ class Adapter:
         """How long it gets to exit by itself, with its input closed, after `End`."""
         return 2.0
 
+    @property
+    def placeholders(self) -> tuple[Path, ...]:
+        """Empty folders that it may leave when it is ended. Those that a turn made are removed after it."""
+        return ()
+
     def command(self, prompt: str) -> Command:
         raise NotImplementedError
 

@@ -58,7 +58,7 @@ class Claude(JsonLinesAdapter):
         super().__init__(launch)
         self._meter = Meter()
         self._untaken = 0  # Messages that it has not yet echoed. One that comes late gets a result of its own.
-        self._streamed: str | None = None  # The latest response that came in pieces.
+        self._streamed: str | None = None  # The response that is arriving.
         self._fault: str | None = None  # The type of the latest failed request.
         self._limit: dict[str, Any] = {}  # The subscription's state.
 
@@ -106,8 +106,9 @@ class Claude(JsonLinesAdapter):
                 self._fault = fault
             case {"type": "assistant", "message": {"id": key, "content": blocks}}:
                 return [event for block in blocks for event in _whole(block, streamed=key == self._streamed)]
-            case {"type": "user", "isReplay": True}:
-                self._untaken = max(0, self._untaken - 1)
+            case {"type": "user", "isReplay": True, "message": {"content": blocks}}:
+                # Messages that waited together come back as one.
+                self._untaken = max(0, self._untaken - sum(block["type"] == "text" for block in blocks))
             case {"type": "user", "message": {"content": list(blocks)}}:
                 return [_tool_result(block) for block in blocks if block["type"] == "tool_result"]
             case {"type": "system", "subtype": "init", "session_id": session, "model": model}:
@@ -146,12 +147,14 @@ class Claude(JsonLinesAdapter):
             case {"delta": {"type": "thinking_delta", "thinking": text}}:
                 return [events.Thinking(text)]
             case {"type": "message_start", "message": {"id": key, "usage": usage}}:
+                broken_off = [events.MessageEnd()] if self._streamed else []
                 self._streamed, self._fault = key, None
                 parts = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-                return [*self._meter.add(sum(usage.get(part) or 0 for part in parts))]
+                return [*broken_off, *self._meter.add(sum(usage.get(part) or 0 for part in parts))]
             case {"type": "message_delta", "usage": {"output_tokens": written}}:
                 return [*self._meter.add(output_tokens=written)]
             case {"type": "message_stop"}:
+                self._streamed = None
                 # Unlike `get_usage`, this makes no call to the network.
                 return [events.MessageEnd(), self._ask("get_session_cost")]
         return []
@@ -159,7 +162,7 @@ class Claude(JsonLinesAdapter):
     def _on_retry(self, retry: dict[str, Any]) -> list[Output]:
         seconds, status = retry["retry_delay_ms"] / 1000, retry.get("error_status")
         if is_worth_waiting(retry["attempt"], seconds):
-            return [events.MessageEnd()]
+            return []
         self._fault = retry.get("error")
         why = f"API error {status}: {self._fault}" if status else "Unable to connect to the API"
         return [self._failure(why, status, retry_seconds=seconds), events.End()]

@@ -4,11 +4,11 @@ The model and the conversation are chosen once the turn has begun, and starting 
 settings afresh, so a standby can serve any turn.
 """
 
-import json
-import shlex
+from pathlib import Path
 from typing import Any
 
 from loopmode.agents.base import Abilities, Attachment, Command, Launch, Output
+from loopmode.agents.codex_items import Tools, one_shot
 from loopmode.agents.jsonrpc import CLIENT, JsonRpcAdapter
 from loopmode.agents.models import complete
 from loopmode.agents.unattended import is_worth_waiting
@@ -33,7 +33,7 @@ _KINDS: dict[str, events.FailureClass] = {
     "unauthorized": "fatal",
     "modelNotFound": "fatal",
 }
-_SANDBOX_REFUSALS = ("Read-only file system", "bwrap: ", "sandbox-exec: ")
+_PROTECTED = (".git", ".codex", ".agents", ".aws")
 
 
 class Codex(JsonRpcAdapter):
@@ -55,21 +55,27 @@ class Codex(JsonRpcAdapter):
         self._finished: str | None = None
         self._unanswered = 0  # Prompts of which it has not yet said which turn they belong to.
         self._ending: list[Output] = []
+        self._tools = Tools()
         self._retries = 0  # In a row.
         self._reset_at: float | None = None
-        self._streamed: str | None = None  # The latest message that came in pieces.
+        self._streamed: str | None = None  # The message that is arriving.
 
     @property
     def grace_seconds(self) -> float:
         return super().grace_seconds if self.launch.keep else 0
 
+    @property
+    def placeholders(self) -> tuple[Path, ...]:
+        """Its sandbox makes these, to mount them read-only, and takes them away only when a command ends by itself."""
+        return tuple(root / name for root in (self.launch.folder, *self.launch.writable) for name in _PROTECTED)
+
     def command(self, prompt: str) -> Command:
         return Command((*self.launch.words, "app-server", *self.launch.extra_args))
 
     def boot(self) -> list[Output]:
+        hello = self.request("initialize", clientInfo=CLIENT, capabilities={"experimentalApi": True})
         skills = [self.request("skills/extraRoots/set", extraRoots=[str(it)]) for it in [self.launch.skills] if it]
-        hello = [self.request("initialize", clientInfo=CLIENT), self.notify("initialized")]
-        return [*hello, *skills, self.request("model/list", includeHidden=True)]
+        return [hello, self.notify("initialized"), *skills, self.request("model/list", includeHidden=True)]
 
     def open(self) -> list[Output]:
         return []  # The list of models, which is read only from now on, opens the thread.
@@ -89,7 +95,7 @@ class Codex(JsonRpcAdapter):
         return [self.request("turn/interrupt", threadId=self._thread, turnId=self._turn)] if self._turn else []
 
     def on_message(self, message: dict[str, Any]) -> list[Output]:
-        return _one_shot(message) if "type" in message else super().on_message(message)
+        return one_shot(message) if "type" in message else super().on_message(message)
 
     def on_result(self, method: str, result: Any) -> list[Output]:
         match method:
@@ -129,16 +135,15 @@ class Codex(JsonRpcAdapter):
             return []  # A subagent's.
         match method, params:
             case "item/agentMessage/delta", {"itemId": key, "delta": text}:
-                self._streamed = key
-                return [events.Text(text)]
+                broken_off, self._streamed = self._streamed not in (None, key), key  # By steering, or by a retry.
+                return [events.MessageEnd(), events.Text(text)] if broken_off else [events.Text(text)]
             case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta", {"delta": text}:
                 return [events.Thinking(text)]
             case "item/completed", {"item": {"type": "agentMessage", "id": key, "text": text}}:
-                return [*([] if key == self._streamed else [events.Text(text)]), events.MessageEnd()]
-            case "item/started", {"item": item}:
-                return _tool_call(item)
-            case "item/completed", {"item": item}:
-                return _tool_result(item)
+                was_streamed, self._streamed = self._streamed == key, None
+                return [events.MessageEnd()] if was_streamed else [events.Text(text), events.MessageEnd()]
+            case "item/started" | "item/completed" | "rawResponseItem/completed", {"item": item}:
+                return self._tools.on_item(method, item)
             case "account/rateLimits/updated", {"rateLimits": limits}:
                 windows = filter(None, (limits.get("primary"), limits.get("secondary")))
                 self._reset_at = max((it["resetsAt"] for it in windows if it["usedPercent"] >= 100), default=None)
@@ -168,7 +173,7 @@ class Codex(JsonRpcAdapter):
         }
         if self._thread:
             return self.request("thread/resume", threadId=self._thread, excludeTurns=True, **settings)
-        return self.request("thread/start", ephemeral=not self.launch.keep, **settings)
+        return self.request("thread/start", ephemeral=not self.launch.keep, experimentalRawEvents=True, **settings)
 
     def _remember(self) -> list[Output]:
         handle = f"{self._thread}\n{self._counted.get(self._thread, '')}"
@@ -185,8 +190,8 @@ class Codex(JsonRpcAdapter):
     def _on_retry(self, error: events.Error) -> list[Output]:
         if "wss://" in error.message or "websocket" in error.message.lower():
             return []  # It falls back to HTTPS only once these retries are used up.
-        self._retries += 1
-        return [events.MessageEnd()] if is_worth_waiting(self._retries) else [error, events.End()]
+        self._retries += 2 if "high demand" in error.message else 1  # It has retried a server's error unseen.
+        return [] if is_worth_waiting(self._retries) else [error, events.End()]
 
     def _failure(self, error: dict[str, Any]) -> events.Error:
         message, info = error.get("additionalDetails") or error["message"], error.get("codexErrorInfo")
@@ -206,53 +211,3 @@ class Codex(JsonRpcAdapter):
             return []
         ending, self._ending = self._ending, []
         return ending
-
-
-def _command(line: str) -> str:
-    """Without the shell that Codex wraps around it."""
-    try:
-        _, flag, command = shlex.split(line)
-    except ValueError:
-        return line
-    return command if flag in ("-c", "-lc") else line
-
-
-def _tool_call(item: dict[str, Any]) -> list[Output]:
-    match item:
-        case {"type": "commandExecution" | "command_execution", "command": line}:
-            return [events.ToolCall(item["id"], "shell", {"command": _command(line)})]
-        case {"type": "fileChange" | "file_change", "changes": changes}:
-            paths, diffs = ("\n".join(change.get(field, "") for change in changes) for field in ("path", "diff"))
-            return [events.ToolCall(item["id"], "apply_patch", {"path": paths, "diff": diffs})]
-        case {"type": "mcpToolCall" | "mcp_tool_call", "server": server, "tool": tool}:
-            return [events.ToolCall(item["id"], f"{server}/{tool}", item["arguments"])]
-    return []
-
-
-def _tool_result(item: dict[str, Any]) -> list[Output]:
-    key, failed = item["id"], item.get("status") != "completed"
-    match item["type"]:
-        case "commandExecution" | "command_execution":
-            output = item.get("aggregatedOutput") or item.get("aggregated_output") or ""
-            denied = item["status"] == "declined" or (failed and any(sign in output for sign in _SANDBOX_REFUSALS))
-            remarks = [events.Remark(one_line(_command(item["command"])), denied=True)] if denied else []
-            return [events.ToolResult(key, output, failed), *remarks]
-        case "fileChange" | "file_change":
-            return [events.ToolResult(key, item["status"], failed, wrote=not failed)]
-        case "mcpToolCall" | "mcp_tool_call":
-            return [events.ToolResult(key, json.dumps(item["result"] or item["error"], ensure_ascii=False), failed)]
-    return []
-
-
-def _one_shot(message: dict[str, Any]) -> list[Output]:
-    """A recording of `codex exec --json`."""
-    match message:
-        case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
-            return [events.Text(text), events.MessageEnd()]
-        case {"type": "item.completed", "item": item}:
-            return [*_tool_call(item), *_tool_result(item)]
-        case {"type": "turn.completed", "usage": {"input_tokens": sent, "output_tokens": written}}:
-            return [events.Usage(sent, written), events.End()]
-        case {"type": "turn.failed", "error": {"message": why}}:
-            return [events.Error(why), events.End()]
-    return []

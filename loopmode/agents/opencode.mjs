@@ -18,12 +18,14 @@ export const Loop = async ({ client }, { sampling, skills, toolless, lastSession
       config.snapshot = false;
       config.agent = { ...config.agent, title: { disable: true } }; // One more model call for each turn.
       if (skills) config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), skills] };
-      if (toolless) config.mcp = {};
+      if (!toolless) return;
+      config.mcp = {};
+      config.default_agent = "writer";
+      config.agent.writer = { mode: "primary", prompt: "Answer as asked.", permission: { "*": "deny" } };
     },
 
-    "chat.message": async ({ sessionID }, { message }) => {
+    "chat.message": async ({ sessionID }) => {
       root ??= sessionID; // Later ones are subagents.
-      if (toolless) message.tools = { "*": false };
     },
 
     "chat.params": async ({ model }, params) => {

@@ -1,6 +1,7 @@
 """An agent's process, and the standby that boots while another turn runs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from loopmode.agents.base import Adapter, CloseInput, Command, Output, Send
@@ -80,6 +81,17 @@ class Agent:
     def is_alive(self) -> bool:
         self._unread += self.child.poll(0)
         return not any(isinstance(piece, Exit) for piece in self._unread)
+
+
+@contextmanager
+def without_placeholders(adapter: Adapter) -> Iterator[None]:
+    absent = [path for path in adapter.placeholders if not path.exists()]
+    try:
+        yield
+    finally:
+        for path in absent:
+            with suppress(OSError):  # It was never made, or it now holds someone's files.
+                path.rmdir()
 
 
 class Standby:

@@ -13,7 +13,7 @@ from loopmode.core.settings import Settings
 from loopmode.core.text import one_line
 from loopmode.stuck.guardian import EndTurn, Guardian, Steer
 from loopmode.system.templates import Templates
-from loopmode.turn.agent import Agent
+from loopmode.turn.agent import Agent, without_placeholders
 from loopmode.turn.tally import Tally
 from loopmode.turn.timers import RunningTool, Timers
 
@@ -72,7 +72,7 @@ class Turn:
     def run(self) -> None:
         """A turn ends at the agent's final event or its exit, not when its pipes close: a grandchild may hold those."""
         agent = self.agent
-        with agent.child:
+        with without_placeholders(agent.adapter), agent.child:
             self._handle(agent.perform(agent.adapter.open()))
             while not self._over() and agent.exit_code is None:
                 timeout = min(TICK_SECONDS, self.timers.seconds_to_next(time.monotonic()))

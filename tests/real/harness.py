@@ -6,6 +6,7 @@ A module in `setups/`, named after the preset, gives:
 and, only if the default does not suit it:
     is_main(request)          whether a request is a step of the work; by default, whether it offers tools
     creating(name, content, say)   see the method of that name
+    UNSEEN_RETRIES            how often it retries a server error before it shows any sign of it
     ESTIMATES_TOKENS          true if it counts tokens itself and ignores the server's figures
 """
 

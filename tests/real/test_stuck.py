@@ -11,11 +11,12 @@ REFRAIN = "Let me look at the parser once more. "
 def test_runaway_text_is_cut_and_forgotten_and_penalties_last_three_turns(agent, server):
     later = 4 if agent.adapter.abilities.sampling else 1
     turns = [agent.creating(f"{number}.txt") for number in range(later)]
-    server.play(Step(REFRAIN, repeat=1000, pace=0.03), *(step for turn in turns for step in turn))
+    refrain, steps = Step(REFRAIN, repeat=1000, pace=0.03), iter([step for turn in turns for step in turn])
+    server.play(lambda _: next(steps) if agent.log("turn_end") else refrain)  # An agent's own detector may ask again.
 
     agent.start("--context", "keep", "--max", 1 + later)
 
-    runaway, *rest = server.requests
+    runaway, rest = server.requests[0], [request for request in server.requests if request.step is not refrain]
     assert runaway.closed and runaway.characters_sent <= 2000
     assert agent.column("outcome") == ["stuck"] + ["progress"] * later
     assert not any(REFRAIN * 2 in request.text for request in rest)

@@ -1,6 +1,8 @@
 import tomli_w
 
 MODELS = ("worker-1", "planner-1", "rescuer-1", "spare-1")
+UNSEEN_RETRIES = 4
+PARTS_OF_NAMES = ("5.6-LUNA", "gpt-5.6-luna", "luna")  # A unique part, its model, and an ambiguous part.
 
 
 def configure(project, url):
@@ -19,4 +21,4 @@ def configure(project, url):
 
 
 def is_main(request):
-    return "exec_command" in request.tools
+    return "supersedes" not in request.text  # Even a checkpoint is offered one tool, to ask a question.

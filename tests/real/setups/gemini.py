@@ -1,6 +1,7 @@
 import json
 
 MODELS = ("gemini-2.5-pro", "gemini-3.8-flash", "gemini-3-flash-preview", "gemini-3.5-flash-lite")
+PARTS_OF_NAMES = ("2.5-PRO", "gemini-2.5-pro", "preview")  # A unique part, its model, and an ambiguous part.
 
 
 def configure(project, url):
