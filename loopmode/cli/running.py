@@ -12,7 +12,7 @@ from loopmode.core.errors import UsageError
 if TYPE_CHECKING:
     from loopmode.system.layout import Layout
 
-GoalText = Annotated[str | None, typer.Argument(metavar="[TEXT]", help="The goal. `Done when:` begins its criteria.")]
+GoalText = Annotated[str | None, typer.Argument(metavar="TEXT", help="The goal. `Done when:` begins its criteria.")]
 DEMO_LABEL = "Only the agent is scripted. The subprocesses, the check, the snapshots and the log are the real ones."
 AGENT_FLAGS = ("agent", "model", "protocol", "agent_arg", "pty")
 
