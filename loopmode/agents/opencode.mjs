@@ -1,5 +1,14 @@
 // A plugin that runs inside OpenCode, for what its ACP server neither shows nor takes.
-import { readFileSync, writeFileSync, existsSync } from "node:fs";
+import { ChildProcess } from "node:child_process";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { constants } from "node:os";
+
+// OpenCode goes on waiting for a command that a signal has ended, be it a crash or tool_timeout. An exit code it hears.
+const { emit } = ChildProcess.prototype;
+ChildProcess.prototype.emit = function (name, ...args) {
+  const signal = (name === "exit" || name === "close") && constants.signals[args[1]];
+  return emit.call(this, name, ...(signal ? [128 + signal, null] : args));
+};
 
 const report = (message) => process.stdout.write(JSON.stringify(message) + "\n");
 
