@@ -1,5 +1,6 @@
 """Events to and from the JSON objects of the `events` protocol, and the one place where their fields are checked."""
 
+import math
 from collections.abc import Callable
 from typing import Any, get_args
 
@@ -39,11 +40,11 @@ def _is_count(value: object) -> bool:
     return isinstance(value, int) and _is_amount(value)
 
 
-def _is_shallow(value: object, depth: int = MAX_DEPTH) -> bool:
+def _can_be_saved(value: object, depth: int = MAX_DEPTH) -> bool:
     if not isinstance(value, dict | list):
-        return True
+        return not isinstance(value, float) or math.isfinite(value)
     items = value.values() if isinstance(value, dict) else value
-    return depth > 0 and all(_is_shallow(item, depth - 1) for item in items)
+    return depth > 0 and all(_can_be_saved(item, depth - 1) for item in items)
 
 
 _VALID: dict[str, Callable[[object], bool]] = {
@@ -51,7 +52,7 @@ _VALID: dict[str, Callable[[object], bool]] = {
     **dict.fromkeys(("error", "wrote", "denied"), lambda it: isinstance(it, bool)),
     **dict.fromkeys(("input_tokens", "output_tokens", "status"), _is_count),
     **dict.fromkeys(("cost_usd", "reset_at", "retry_seconds"), _is_amount),
-    "args": lambda it: isinstance(it, dict | str) and _is_shallow(it),
+    "args": lambda it: isinstance(it, dict | str) and _can_be_saved(it),
     "kind": lambda it: it in get_args(events.FailureClass),
     "reason": lambda it: it in ("stop", "length", "repetition"),
 }

@@ -65,11 +65,12 @@ def test_only_a_newline_ends_a_line_and_the_last_needs_none():
             b'{"type":"tool_call","name":"ls","args":' + b'{"a":' * 200 + b"1" + b"}" * 201,
             [events.ToolCall("", "ls", "")],
         ),
+        (b'{"type":"tool_call","name":"ls","args":{"n":1e999}}', [events.ToolCall("", "ls", "")]),
         (b'{"type":"error","message":"no","kind":"odd","status":"500"}', [events.Error("no")]),
         (b'{"type":"end","reason":{}}', [events.End()]),
         (b'{"type":"ready"}', []),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_field_is_passed_over(data, expected):
     assert replay("events", data) == expected

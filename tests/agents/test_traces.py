@@ -3,16 +3,15 @@
 import json
 import re
 from pathlib import Path
+from random import Random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import loopmode
 from loopmode.agents import PRESETS, PROTOCOLS
 from loopmode.agents.events import from_json, to_json
-from loopmode.core.events import Text
-from tests.agents.replay import TRACES, replay
+from loopmode.core.events import Ready, Text
+from tests.agents.replay import TRACES, adapter, events_of, only, replay
 
 FILES = sorted(TRACES.glob("*/*"))
 JSON_FILES = [path for path in FILES if path.suffix == ".jsonl"]
@@ -93,10 +92,23 @@ def assert_well_formed(events):
         assert from_json(json.loads(saved)) == event
 
 
-@settings(max_examples=300)
-@given(st.sampled_from(FILES), st.randoms(use_true_random=False), st.sampled_from((0, 1, 2, -9)))
-def test_a_damaged_trace_gives_only_well_formed_events(path, random, code):
-    assert_well_formed(replay(path.parent.name, damaged(path, random), code=code))
+def play(reader, data):
+    """As a turn does it: the prompt follows `Ready`, and so rests on what the agent has said until then."""
+    outputs, prompted = reader.boot() + reader.open(), False
+    for piece in (*data.splitlines(keepends=True), b""):
+        if not prompted and only(Ready, outputs):
+            outputs += reader.prompt("Work")
+            prompted = True
+        outputs += reader.feed(piece)
+    return events_of(outputs + reader.abort() + reader.exited(0))
+
+
+@pytest.mark.parametrize("path", FILES, ids=name)
+def test_a_damaged_trace_gives_only_well_formed_events(path):
+    for seed in range(60):
+        data = damaged(path, Random(seed))
+        assert_well_formed(replay(path.parent.name, data, code=1))
+        assert_well_formed(play(adapter(path.parent.name), data))
 
 
 def test_no_source_outside_the_adapters_names_an_agent():
