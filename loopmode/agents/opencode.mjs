@@ -1,6 +1,6 @@
 // A plugin that runs inside OpenCode, for what its ACP server neither shows nor takes.
 import { ChildProcess } from "node:child_process";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, watch, writeFileSync } from "node:fs";
 import { constants } from "node:os";
 
 // OpenCode goes on waiting for a command that a signal has ended, be it a crash or tool_timeout. An exit code it hears.
@@ -12,8 +12,25 @@ ChildProcess.prototype.emit = function (name, ...args) {
 
 const report = (message) => process.stdout.write(JSON.stringify(message) + "\n");
 
-export const Loop = async ({ client }, { sampling, skills, toolless, lastSession, quietNpm }) => {
-  let root;
+let root; // The turn's session. Until there is one, this process is a standby.
+
+// AGENTS.md is read for each request, but a project's settings, agents and skills only once. So a standby leaves when
+// those change, and the runner starts another.
+function leaveWhenStale(folder) {
+  const guard = (path, recursive, names) => {
+    if (!existsSync(path)) return;
+    const onChange = (_, name) => !root && names.test(name) && !/node_modules/.test(name) && process.exit();
+    watch(path, { recursive, persistent: false }, onChange).on("error", () => {});
+  };
+  guard(folder, false, /^(opencode\.jsonc?|\.opencode|\.claude|\.agents)$/);
+  for (const name of [".opencode", ".claude/skills", ".agents/skills"])
+    guard(`${folder}/${name}`, true, /^[^.]*$|\.(md|ts|js)$|opencode\.json/);
+}
+
+export const Loop = async ({ client, directory }, { sampling, skills, toolless, lastSession, quietNpm }) => {
+  leaveWhenStale(directory);
+  // Any search starts the services that a first prompt would otherwise wait for.
+  setTimeout(() => client.find.files({ query: { query: "README" } }).catch(() => {}));
 
   // Each turn deletes the session of the one before, so that a night's work leaves one in the user's list.
   const replaceLastSession = (id) => {

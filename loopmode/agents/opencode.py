@@ -64,9 +64,9 @@ class OpenCode(Acp):
         return Command(argv, env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)})
 
     def boot(self) -> list[Output]:
-        """Most of its code loads only with a first folder. This one spares the project, and the call then fails."""
+        """Resuming a session that does not exist makes it load its providers, and saves nothing."""
         warm_up = {"id": "warm-up", "method": "session/resume"}
-        params = {"cwd": str(self.launch.scratch), "sessionId": "ses_none"}
+        params = {"cwd": str(self.launch.folder), "sessionId": "ses_none"}
         return [*super().boot(), self.send({"jsonrpc": "2.0", **warm_up, "params": params})]
 
     def steer(self, text: str, attachments: tuple[Attachment, ...] = ()) -> list[Output]:

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.real.script import INPUT_TOKENS, Step
+from tests.real.test_standby import booted_standby
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 all_four = pytest.mark.only("claude", "codex", "opencode", "gemini")
@@ -121,6 +122,22 @@ def test_the_users_rules_stand_and_one_session_is_left_in_their_list(agent, serv
     assert len(server.received) == 5, "it asked for a title"
     with closing(sqlite3.connect(agent.home / ".local/share/opencode/opencode.db")) as database:
         assert database.execute("SELECT count(*) FROM session").fetchone() == (1,)
+
+
+@pytest.mark.only("opencode")
+def test_a_standby_is_not_used_once_the_projects_settings_have_changed(agent, server):
+    agent.write("rules.txt", "Write in Welsh.\n")
+    server.play(agent.pausing("first"), Step("Done."))
+    runner = agent.launch("--max", 2)
+    agent.wait_for_pause("first")
+    booted_standby(agent)
+
+    agent.write("opencode.json", json.dumps({"instructions": ["rules.txt"]}))
+    agent.release("first")
+
+    assert runner.wait(120) == 0
+    assert ["Write in Welsh" in request.text for request in server.requests] == [False, False, True]
+    assert not agent.log("error")
 
 
 @pytest.mark.only("gemini")
