@@ -1,7 +1,6 @@
 """The loop."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from loopmode.core import endings
 from loopmode.core.errors import UsageError
@@ -10,8 +9,8 @@ from loopmode.core.settings import Settings
 from loopmode.run import between, checks, settling, turns, upkeep
 from loopmode.run.beginning import begin
 from loopmode.run.context import Display, Run, open_run, wind_down
+from loopmode.run.salvage import lay_down
 from loopmode.system.layout import Layout
-from loopmode.system.worktree import how_to_merge
 
 
 def loop(run: Run) -> Stop:
@@ -49,7 +48,7 @@ def conduct(
         begin(run, unattended=unattended, preparing=instead is not None)
         for message in notices:
             run.notice(message)
-        stop = Stop(phase="interrupted", reason="a fault in loop itself; please report it", exit_code=1)
+        stop = Stop(phase="interrupted", reason="a fault in loop itself; please report it", exit_code=endings.FAULT)
         try:
             display.started()
             stop = (instead or loop)(run)
@@ -59,10 +58,5 @@ def conduct(
             stop = endings.setup_fault(run.mask(str(error)))
         finally:
             wind_down(run)
-            if stop.phase == "stopped" and run.control.stopping and run.queue.pending():
-                with run.editing_queue() as queue:
-                    queue.paused = True
-            if settings.worktree:
-                run.notice(how_to_merge(run.stage.folder))
-            run.log(replace(stop, edited_tests=run.state.edited_tests))
+            lay_down(run, stop, pause_queue=stop.phase == "stopped" and run.control.stopping)
         return stop.exit_code

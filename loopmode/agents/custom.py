@@ -1,5 +1,6 @@
 """Any command as the agent: how it is given its prompt, and the `events` protocol."""
 
+import json
 import re
 from typing import Any
 
@@ -43,7 +44,6 @@ class CustomAdapter(Adapter):
 class EventsAdapter(CustomAdapter, JsonLinesAdapter):
     name = "events"
     abilities = Abilities(streams=True, tools=True, tokens=True, cost=True)
-    _failed = False
     _bare: bytes | None = b""  # A writer's output, for as long as none of it is an event.
 
     def feed(self, data: bytes) -> list[Output]:
@@ -53,11 +53,17 @@ class EventsAdapter(CustomAdapter, JsonLinesAdapter):
         return outputs
 
     def on_message(self, message: dict[str, Any]) -> list[Output]:
+        if isinstance(message.get("output"), dict | list):
+            message["output"] = json.dumps(message["output"])
+        for name in ("input_tokens", "output_tokens"):
+            if isinstance(message.get(name), float):  # As some languages print every number.
+                message[name] = round(message[name])
         event = from_json(message)
-        self._failed |= isinstance(event, Error)
+        if isinstance(event, Error):
+            return [event, End()]
         return [] if event is None or isinstance(event, Ready | Conversation) else [event]
 
     def exited(self, code: int) -> list[Output]:
         if code == 0 and self._bare:  # A writer may simply print its answer, whatever the run's agent speaks.
             return [Text(self._bare.decode(errors="replace")), End()]
-        return [End()] if code == 0 or self._failed else []
+        return [End()] if code == 0 else []

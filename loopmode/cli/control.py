@@ -47,13 +47,24 @@ def reload() -> None:
 
     This is how your own edit to a protected check is made to count.
     """
-    from loopmode.system import config, inbox, lock
+    import time
+
+    from loopmode.core.records import Reload, decode
+    from loopmode.core.text import plain
+    from loopmode.system import config, inbox, journal, lock
 
     layout = _operator_layout("`loop reload`")
     config.load_settings(layout)
+    offset = layout.log.stat().st_size
     inbox.post(layout, inbox.Request("reload"))
-    inbox.wait_until_taken(layout)
-    print("Reloaded." if lock.is_held(layout.project) else f"{NOT_RUNNING} The next one takes the files as they are.")
+    while lock.is_held(layout.project):
+        for entry in filter(None, map(decode, journal.lines(layout.log, offset))):
+            if isinstance(entry.record, Reload) and entry.record.refused:
+                raise UsageError(entry.record.message)
+            if isinstance(entry.record, Reload):
+                return print(plain(entry.record.message))
+        time.sleep(0.02)
+    return print(f"{NOT_RUNNING} The next one takes the files as they are.")
 
 
 def timeout(seconds: Annotated[str, typer.Argument(help="Such as 3600 or 2h; 24h at most.")]) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 GoalText = Annotated[str | None, typer.Argument(metavar="TEXT", help="The goal. `Done when:` begins its criteria.")]
 DEMO_LABEL = "Only the agent is scripted. The subprocesses, the check, the snapshots and the log are the real ones."
+WHAT_DONE_MEANS = {"check", "target", "until_done", "score_regex", "minimize"}
 AGENT_FLAGS = ("agent", "model", "protocol", "agent_arg", "pty")
 
 
@@ -65,7 +66,7 @@ def prepare(
     """
     from loopmode import runner
     from loopmode.run import goals, preparing, requesting
-    from loopmode.system import config
+    from loopmode.system import config, journal
     from loopmode.system.layout import Layout
     from loopmode.views.console import Console
 
@@ -75,8 +76,9 @@ def prepare(
         raise UsageError(f"--from {source}: there is no such file, or it is empty.")
     for_one_turn: Flags = dict.fromkeys(AGENT_FLAGS, "") if "agent" in flags else {}
     for_one_turn |= dict.fromkeys(["rescue_agent", "rescue_model", "fallback_agent", "fallback_model"], "")
-    for_one_turn |= dict.fromkeys(["target", "keep_best", "until_done", "max_cost", "max_tokens"], "")
+    for_one_turn |= dict.fromkeys(["target", "keep_best", "writer_agent", "writer_model"], "")
     with requesting.holding(layout), Console(layout, live=False) as console:
+        preparing.require_ready(journal.catch_up(layout).state)
         settings = config.load_settings(layout, for_one_turn | flags)
         requesting.require_setup(layout, settings)
         requesting.set_goal(layout, None, {k: v for k, v in flags.items() if k not in AGENT_FLAGS}, to_run=False)
@@ -150,9 +152,13 @@ def demo() -> None:
 
 
 def _here(command: str) -> "Layout":
+    from loopmode.system import lock
     from loopmode.system.layout import Layout
 
     operator_only(command, Path.cwd())
+    for outer in Path.cwd().parents:
+        if Layout(outer).root.is_dir() and lock.is_held(outer):
+            raise UsageError(f"another runner holds {outer}, which this folder is part of. `loop stop` stops it.")
     return Layout(Path.cwd())
 
 
@@ -165,7 +171,7 @@ def _work(layout: "Layout", text: str | None, flags: Flags, *, unattended: bool 
     operator_only("Starting a run", layout.project)
     daemon.fill_standard_streams()
     with requesting.holding(layout):
-        if text is None and not flags and journal.catch_up(layout).state.phase == "done":
+        if text is None and not flags.keys() & WHAT_DONE_MEANS and journal.catch_up(layout).state.phase == "done":
             return print("This goal is already complete. Give a new one, or flags such as a higher --target.")
         notices: list[str] = []
         if unattended:  # What is wrong now may be right in a minute, so the loop is left to retry it.

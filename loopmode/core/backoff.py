@@ -25,7 +25,7 @@ def respond(state: State, failure: Failure, settings: Settings, *, iteration: in
     if state.turn and state.turn.role == "rescue":
         pass  # The normal model goes next, and need not wait out the rescuer's limit.
     elif kind == "overflow":
-        wait = 0  # The next input is a different one.
+        wait = wait if state.failure else 0  # The next input is a different one.
     elif kind != "limit":
         wait = max(wait, min((failure.reset_at or now) - now, settings.limit_probe))
     elif state.turn and state.turn.fallback:  # Both are out: wait for whichever is back first.

@@ -9,7 +9,7 @@ from loopmode.core.records import Spend, Stop
 from loopmode.core.settings import Settings
 from loopmode.core.state import RUNNING, State, add_spend, tokens
 
-SETUP_FAULT, UNFINISHED = 2, 3
+FAULT, SETUP_FAULT, UNFINISHED = 1, 2, 3
 
 
 def ending(state: State, settings: Settings, now: float) -> Stop | None:
@@ -69,7 +69,7 @@ def by_signal(number: int) -> Stop:
 
 
 def by_crash() -> Stop:
-    return Stop(phase="interrupted", reason="the runner died", exit_code=1)
+    return Stop(phase="interrupted", reason="the runner died", exit_code=FAULT)
 
 
 def setup_fault(message: str) -> Stop:

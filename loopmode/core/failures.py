@@ -24,6 +24,7 @@ MODEL_FIX = "Choose a model that this account can use with --model."
 ROOT_FIX = "Run it as an ordinary user, or in a container."
 NESTED_FIX = "Start `loop` from an ordinary terminal, outside any agent."
 TRUST_FIX = "Run the agent once by hand in this folder, and trust the folder."
+COMMAND_FIX = "Check the command that --agent gives."
 GENERAL_FIX = "Run the agent by hand in this folder to see what it needs."
 
 
@@ -72,6 +73,7 @@ _FATAL = {
         r"(?:unknown|invalid|unsupported|no such) model\b|model_?not_?found|not a valid model",
         r"model\b.{0,80}\b(?:not found|does not exist|is not supported)",
     ),
+    COMMAND_FIX: _any(r"^the agent exited with code (?:12[67]\b|2: \S{1,200}: (?:can't open file|0: cannot open))"),
     ROOT_FIX: _any(r"cannot be used with root"),
     NESTED_FIX: _any(r"cannot be launched inside another"),
     TRUST_FIX: _any(r"not (?:inside|running in) a trusted directory"),

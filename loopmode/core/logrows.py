@@ -32,7 +32,6 @@ class Row(TypedDict, total=False):
     seconds: Amount
     check_seconds: Amount
     wait_seconds: Amount
-    unlogged_seconds: Amount
     input_tokens: Count | None
     output_tokens: Count | None
     cost_usd: Amount | None

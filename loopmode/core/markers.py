@@ -21,10 +21,21 @@ def read_markers(reply: str) -> dict[str, str]:
     return {name: found[-1] for name in NAMES if (found := find_all(reply, name))}
 
 
+def ending_of(reply: str) -> str:
+    """Its last paragraph. A marker further up may be one that a reviewer quotes in order to refute it."""
+    text = re.sub(r"(?m)^[*_]*SPEC_MET\b.*$", "", reply).rstrip("` \n")
+    return re.split(r"\n\s*\n|```", text)[-1]
+
+
 def without_echo(reply: str, prompt: str) -> str:
-    """Drop what the agent only repeated from its prompt: each line that follows the same line as it does there."""
-    echoes = set(pairwise(line.strip() for line in prompt.split("\n") if line.strip()))
-    kept, previous = [], ""
+    """Drop what the agent only repeated from its prompt: each line that follows the same line as it does there.
+
+    A reply with none of the prompt's headings is no echo, even if it says just what the goal told it to.
+    """
+    lines = [line.strip() for line in prompt.split("\n") if line.strip()]
+    if not any(line.startswith("# ") and line in reply for line in lines):
+        return reply
+    echoes, kept, previous = set(pairwise(lines)), [], ""
     for line in reply.split("\n"):
         if not line.strip() or (previous, line.strip()) not in echoes:
             kept.append(line)

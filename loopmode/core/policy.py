@@ -27,7 +27,7 @@ AUDIT_EVERY = 8
 STUCK_DELAY_MAX_SECONDS, HOPELESS_DELAY_MAX_SECONDS = 60, 1800
 MAX_CONTINUATIONS = 3
 CHECK_ERRORS_TO_NOTIFY = 3
-FILES_NAMED = 20
+FILES_NAMED, TESTS_NAMED = 20, 500
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,11 @@ def decide(state: State, turn: TurnStart, end: TurnEnd, found: Evidence, setting
     check = found.check
     regression = regression_in(check, state, settings)
     reverted = settings.keep_best and found.revertible and _made_worse(check, state, settings)
-    new_best = not reverted and _beats(check.score, state.best_score, settings)
+    new_best = not reverted and is_new_best(check, state, settings)
     progress = new_best or (found.new_state and not regression and not reverted)
-    signals = () if progress else stuck_signals(state, end, returned_to=found.returned_to, review=turn.role == "verify")
+    repaired = not regression and regression_in(state.check, state, settings)  # Going back is then what was asked for.
+    returned_to = None if repaired else found.returned_to
+    signals = () if progress else stuck_signals(state, end, returned_to=returned_to, review=turn.role == "verify")
     streak = 0 if progress else state.stuck_streak + bool(signals)
     outcome: Outcome = "progress" if progress else "regression" if regression else "stuck" if signals else "no_change"
     iteration = Iteration(
@@ -69,7 +71,7 @@ def decide(state: State, turn: TurnStart, end: TurnEnd, found: Evidence, setting
         files_changed=len(found.files), files=found.files[:FILES_NAMED], tool_calls=end.tool_calls,
         seconds=round(end.seconds + check.check_seconds, 3), before=turn.before, after=end.after,
         input_tokens=end.input_tokens, output_tokens=end.output_tokens, cost_usd=end.cost_usd,
-        edited_tests=found.edited_tests[:FILES_NAMED], blocked=end.markers.get("LOOP_BLOCKED"),
+        edited_tests=found.edited_tests[:TESTS_NAMED], blocked=end.markers.get("LOOP_BLOCKED"),
     )  # fmt: skip
     claimed = "LOOP_DONE" in end.markers
     verdict = None if reverted else _completion(state, turn, claimed, found, settings)
@@ -78,7 +80,7 @@ def decide(state: State, turn: TurnStart, end: TurnEnd, found: Evidence, setting
     due = _due(state, turn, iteration, settings)
     if verdict == "verify":
         due.add("verify")
-    if claimed and not (settings.has_end and _goal_met(check, settings)):
+    if claimed and not (settings.has_end and _goal_met(check, settings) and not _lost_its_pass(check, state)):
         due.add("check_failed" if settings.has_end or check.check in ("fail", "error") else "improve")
     wait = max(settings.delay, stuck_delay(streak, settings) if signals else 0)
     return replace(iteration, next=_in_order(due), wait_seconds=wait)
@@ -87,6 +89,9 @@ def decide(state: State, turn: TurnStart, end: TurnEnd, found: Evidence, setting
 def plan(state: State, settings: Settings, now: float, lanes: Collection[Lane] = ()) -> Plan:
     """`lanes` are those of the operator's rows that go with this turn."""
     due = set(state.due) if state.baseline else {"first"}
+    due.discard("regression")  # The user may have repaired one since, or made one.
+    if regression_in(state.check, state, settings):
+        due.add("regression")
     if lanes:
         due.add("operator")
     if "follow_up" in lanes or not settings.has_end:
@@ -100,8 +105,13 @@ def plan(state: State, settings: Settings, now: float, lanes: Collection[Lane] =
     return Plan(_in_order(due) or ("continue",), role, fallback)
 
 
+def is_new_best(check: Check, state: State, settings: Settings) -> bool:
+    """Not by breaking the check: the fastest program is one that gives the wrong answer."""
+    return not _lost_its_pass(check, state) and _beats(check.score, state.best_score, settings)
+
+
 def regression_in(check: Check, state: State, settings: Settings) -> str | None:
-    if state.has_passed and check.check != "pass":
+    if _lost_its_pass(check, state):
         return "the check passed before, and no longer does"
     if state.best_score is None:
         return None
@@ -144,6 +154,10 @@ def no_better_for(state: State) -> int:
     return state.since_progress if state.best_score is None else state.since_best
 
 
+def _lost_its_pass(check: Check, state: State) -> bool:
+    return state.has_passed and check.check != "pass"
+
+
 def _beats(score: float | None, other: float | None, settings: Settings) -> bool:
     if score is None or other is None:
         return score is not None
@@ -174,6 +188,8 @@ def _goal_met(check: Check, settings: Settings) -> bool:
 def _completion(state: State, turn: TurnStart, claimed: bool, found: Evidence, settings: Settings) -> str | None:
     """Either "done", or "verify" where a pass proves too little, or None."""
     if not settings.has_end or not _goal_met(found.check, settings) or found.queued_rows:
+        return None
+    if _lost_its_pass(found.check, state):
         return None
     if turn.role == "verify":
         return "done" if claimed and not found.open_musts else None

@@ -11,6 +11,7 @@ from loopmode.core.paths import NOTES, Change
 
 UNTOUCHED = "0" * 32
 MAX_CHECK_WRITES = 200
+_OUTPUTS = (".log", ".out", ".txt", ".csv", ".tsv", ".jsonl", ".json", ".xml", ".prof", ".db", ".coverage")
 
 
 def check_writes(by_check: Iterable[Change], by_turn: Iterable[Change], known: Collection[str]) -> tuple[str, ...]:
@@ -21,6 +22,11 @@ def check_writes(by_check: Iterable[Change], by_turn: Iterable[Change], known: C
     touched = {change.path for change in by_turn}
     paths = [change.path for change in by_check if change.path in known or change.path not in touched]
     return tuple(paths[:MAX_CHECK_WRITES])
+
+
+def baseline_writes(by_check: Iterable[Change]) -> tuple[str, ...]:
+    """With no turn to compare with, a file that was there already is output only if it is named like output."""
+    return check_writes((change for change in by_check if change.old is None or change.path.endswith(_OUTPUTS)), (), ())
 
 
 def work(changes: Iterable[Change], not_work: Collection[str]) -> list[Change]:

@@ -20,6 +20,7 @@ class Row:
     # A `sent` row is with a turn whose result is not known yet. Steering then stands, and a follow-up is dropped.
     status: Literal["pending", "sent", "standing"] = "pending"
     iteration: int | None = None  # The one that it was sent to.
+    attempts: int = 0
 
     @property
     def command(self) -> tuple[str, str] | None:
@@ -81,11 +82,12 @@ class Queue:
     def mark_sent(self, rows: list[Row], iteration: int) -> None:
         for row in rows:
             row.status, row.iteration, row.now = "sent", iteration, False
+            row.attempts += 1
 
     def settle(self, *, delivered: bool, heard: bool = False) -> None:
         """Close the books on a turn. Rows whose turn failed keep their place at the front.
 
-        A turn that the operator interrupted has `heard` its steering, but has not carried out its follow-up.
+        A turn that was only interrupted has `heard` its steering, but has not carried out its follow-up.
         """
         for row in [row for row in self.rows if row.status == "sent"]:
             if row.lane == "steer" and (delivered or heard):

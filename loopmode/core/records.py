@@ -89,7 +89,6 @@ class Start:
     steers: bool = False
     minimize: bool = False
     about: dict[str, str] = dataclasses.field(default_factory=dict)  # What `start` announces, by label.
-    unlogged_seconds: float = 0  # Running time between the last record and a crash.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +107,7 @@ class Recheck(Check):
 
     tree: str
     scale: str = ""
+    new_best: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,6 +171,7 @@ class Iteration(Check, Spend):
     seconds: float = 0  # The turn and its check.
     before: str = ""
     after: str = ""  # The files as the turn left them, even if it was reverted.
+    checked: str = ""  # The files that the check saw.
     tree: str = ""  # The files once the check, and any revert, were done.
     fingerprint: str = ""  # Of the work alone; see `core.progress`.
     check_writes: tuple[str, ...] = ()
@@ -232,6 +233,15 @@ class Compaction:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Reload:
+    """The operator's reload, or why it was refused. `doubtful` files may hold the agent's edit, and get a review."""
+
+    message: str
+    refused: bool = False
+    doubtful: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Retry:
     """The operator cut a wait short."""
 
@@ -256,13 +266,13 @@ class Stop:
 
 Record = (
     Goal | Start | Baseline | Recheck | TurnStart | TurnEnd | Iteration | Failed | Dropped
-    | Steering | Checkpoint | Compaction | Retry | Notice | Stop
+    | Steering | Checkpoint | Compaction | Reload | Retry | Notice | Stop
 )  # fmt: skip
 
 EVENTS: dict[str, type[Record]] = {
     "goal": Goal, "start": Start, "baseline": Baseline, "recheck": Recheck, "turn": TurnStart, "turn_end": TurnEnd,
     "iteration": Iteration, "error": Failed, "dropped": Dropped, "steering": Steering, "checkpoint": Checkpoint,
-    "compaction": Compaction, "retry": Retry, "notice": Notice, "stop": Stop,
+    "compaction": Compaction, "reload": Reload, "retry": Retry, "notice": Notice, "stop": Stop,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in EVENTS.items()}
 

@@ -104,6 +104,10 @@ def parse_settings(values: Mapping[str, object], source: str) -> Settings:
     return Settings(**{name: _parse(name, value, source) for name, value in values.items()})
 
 
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def _parse(name: str, value: object, source: str) -> Any:
     from typing import Annotated
 
@@ -125,10 +129,12 @@ def _parse(name: str, value: object, source: str) -> Any:
             value = parse_duration(value)
         if isinstance(value, str) and isinstance(field.default, tuple):
             value = (value,)
+        if any("\ud800" <= character <= "\udfff" for character in "".join(map(str, _as_list(value)))):
+            raise ValueError("should be UTF-8 text")
         kind: Any = Annotated[field.type, Field(**field.metadata["bounds"])]
         parsed = TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python(value)
         if field.metadata["metavar"] == "REGEX":
-            for pattern in parsed if isinstance(parsed, tuple) else (parsed,):
+            for pattern in _as_list(parsed):
                 re.compile(pattern)
     except ValidationError as error:
         problem = error.errors()[0]["msg"].removeprefix("Input ").split(", unable")[0]

@@ -24,6 +24,8 @@ def stuck_signals(state: State, end: TurnEnd, *, returned_to: int | None, review
     alarms = []
     if end.cut in ("runaway", "guardian"):
         alarms.append(Alarm("cut_short", "the turn was cut short for going in circles"))
+    if end.cut == "timeout":
+        alarms.append(Alarm("cut_short", "the turn timed out"))
     if returned_to is not None:
         where = f"iteration {returned_to} left them" if returned_to else "they were at the start"
         alarms.append(Alarm("earlier_state", f"the files are back as {where}"))

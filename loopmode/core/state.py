@@ -50,6 +50,7 @@ class State:
     start: records.Start | None = None  # The latest.
     phase: Phase = "new"
     stop_reason: str | None = None
+    crashed: bool = False  # It stopped without tidying up.
     iteration: int = 0
     done: bool = False
     prepared: bool = False
@@ -70,11 +71,14 @@ class State:
     score: float | None = None  # The last one read, so it is stale while the check gives none.
     best_score: float | None = None
     best_iteration: int | None = None
+    best_tree: str = ""
     has_passed: bool = False
     tree: str = ""
+    judged_tree: str = ""  # As the last iteration left it, whatever has been rechecked since.
     fingerprint: str = ""
     check_writes: tuple[str, ...] = ()
     edited_tests: tuple[str, ...] = ()
+    doubtful: tuple[str, ...] = ()  # Protected files that were reloaded while the agent could have edited them.
 
     stuck_streak: int = 0
     since_progress: int = 0
@@ -128,10 +132,15 @@ def fold(state: State, entry: Entry) -> State:
         case records.Start():
             return _started(state, record)
         case records.Baseline():
-            state = replace(state, baseline=record, check_writes=record.check_writes, due=("first",))
-            return _measured(_on_scale(state, record, record.scale), record, record.tree)
+            state = replace(
+                state, baseline=record, judged_tree=record.tree, check_writes=record.check_writes, due=("first",)
+            )
+            return _measured(_on_scale(state, record), record, record.tree)
         case records.Recheck():
-            return _measured(_on_scale(state, record, record.scale), record, record.tree)
+            state = _best(state, record, state.iteration, record.tree) if record.new_best else state
+            return _measured(_on_scale(state, record), record, record.tree)
+        case records.Reload():
+            return replace(state, doubtful=tuple(sorted({*state.doubtful, *record.doubtful})))
         case TurnStart():
             phase: Phase = "preparing" if record.role == "prepare" else "working"
             return replace(state, phase=phase, turn=record, turn_end=None, wake_at=None, wait_until=None)
@@ -151,7 +160,7 @@ def fold(state: State, entry: Entry) -> State:
         case records.Retry():
             return replace(state, wake_at=None, wait_until=None, fallback_until=None)
         case records.Stop():
-            return replace(state, phase=record.phase, stop_reason=record.reason)
+            return replace(state, phase=record.phase, stop_reason=record.reason, crashed=record.exit_code == 1)
     return state
 
 
@@ -167,25 +176,28 @@ def _started(state: State, start: records.Start) -> State:
         done=state.done and state.phase != "done",
         worked=start.unattended,
         patient_since=state.iteration if start.renews_patience else state.patient_since,
-        seconds=state.seconds + start.unlogged_seconds,
+        crashed=False,
     )
 
 
-def _on_scale(state: State, check: Check, scale: str) -> State:
+def _on_scale(state: State, check: records.Baseline | records.Recheck) -> State:
     """What one check said cannot be held against another."""
-    if scale == state.scale:
+    if check.scale == state.scale:
         return state
     return replace(
-        state,
-        scale=scale,
+        _best(state, check, state.iteration, check.tree),
+        scale=check.scale,
         first_check=_check_of(check),
         score=None,
-        best_score=check.score,
-        best_iteration=None if check.score is None else state.iteration,
         has_passed=False,
         since_best=0,
-        due=tuple(reason for reason in state.due if reason not in ("regression", "verify")),
+        due=tuple(reason for reason in state.due if reason != "verify"),
     )
+
+
+def _best(state: State, check: Check, iteration: int, tree: str) -> State:
+    best_iteration = None if check.score is None else iteration
+    return replace(state, best_score=check.score, best_iteration=best_iteration, best_tree=tree)
 
 
 def _measured(state: State, check: Check, tree: str) -> State:
@@ -232,18 +244,18 @@ def _counted(state: State, it: Iteration) -> State:
         put_back=end.put_back,
         reverted=(it.regression or it.check_detail) if it.reverted else None,
         commit_refused=it.commit_refused,
-        failed_review=end.reply if role == "verify" and not it.done else None,
+        failed_review=end.reply if role == "verify" and end.ran_its_course and "LOOP_DONE" not in end.markers else None,
         truncated=end.truncated,
     )
     if not it.reverted:
         state = replace(_measured(state, it, it.tree), fingerprint=it.fingerprint)
     if it.new_best:
-        state = replace(state, best_score=it.score, best_iteration=it.iteration)
+        state = _best(state, it, it.iteration, it.checked or it.after)
     return replace(
         state,
         iteration=it.iteration,
         done=it.done,
-        worked=True,
+        worked=state.worked or not end.failure or end.failure.kind != "fatal",
         # A turn that failed after changing files stays open until its `error` is logged too.
         turn=state.turn if end.failure else None,
         turn_end=end if end.failure else None,
@@ -251,13 +263,14 @@ def _counted(state: State, it: Iteration) -> State:
         leftovers=leftovers,
         recent=(*state.recent, past)[-RECENT:],
         tree=it.tree,
+        judged_tree=it.tree,
         check_writes=it.check_writes,
         edited_tests=it.edited_tests,
         stuck_streak=it.stuck_streak,
         since_progress=0 if progress else state.since_progress + 1,
         since_best=0 if it.new_best else state.since_best + 1,
         check_errors=state.check_errors + 1 if it.check == "error" else 0,
-        overflow_streak=0,
+        overflow_streak=0 if progress else state.overflow_streak,
         truncated_streak=state.truncated_streak + end.continuations + 1 if end.truncated else 0,
         penalty_turns=PENALTY_TURNS if it.stuck_streak > state.stuck_streak else max(0, state.penalty_turns - 1),
     )
@@ -270,6 +283,7 @@ def _failed(state: State, failed: Failed, now: float) -> State:
         turn=None,
         turn_end=None,
         failure=failed,
+        worked=state.worked or (state.turn is not None and state.turn.role == "rescue"),  # The normal model goes next.
         error_streak=state.error_streak + (failed.kind in ("transient", "fatal")),
         overflow_streak=state.overflow_streak + (failed.kind == "overflow"),
         limit_streak=state.limit_streak + (failed.kind == "limit" and not on_fallback),

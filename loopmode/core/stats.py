@@ -185,7 +185,6 @@ class _Tally:
             case "start":
                 self.end_stretch()  # Still open after a crash.
                 self._since = row
-                stats.seconds += row.get("unlogged_seconds", 0)
                 stats.score.minimize = row.get("minimize", False)
             case "stop":
                 self._last = self._last and row

@@ -33,7 +33,7 @@ class _Items:
     last_id: int = 0
 
 
-def _document(layout: Layout, scope: Scope) -> Document[_Items]:
+def document(layout: Layout, scope: Scope) -> Document[_Items]:
     return Document((layout.data if scope == "project" else user_folder()) / "feedback.json", _Items)
 
 
@@ -44,7 +44,7 @@ def scope_of(item_id: str) -> Scope:
 def add(layout: Layout, scope: Scope, text: str, category: str | None = None) -> Item:
     text = storable(text, "the feedback")
     category = None if category is None else storable(category, "--category")
-    with _document(layout, scope).edit() as kept:
+    with document(layout, scope).edit() as kept:
         for other in kept.items:
             if not other.resolved and same_words(other.text, text):
                 raise UsageError(f"{other.id} already says that. `loop feedback list` shows it.")
@@ -54,9 +54,9 @@ def add(layout: Layout, scope: Scope, text: str, category: str | None = None) ->
 
 
 def resolve(layout: Layout, item_id: str) -> Item:
-    document = _document(layout, scope_of(item_id))
-    if document.path.exists():
-        with document.edit() as kept:
+    stored = document(layout, scope_of(item_id))
+    if stored.path.exists():
+        with stored.edit() as kept:
             for item in kept.items:
                 if item.id == item_id.upper():
                     item.resolved = True
@@ -65,23 +65,23 @@ def resolve(layout: Layout, item_id: str) -> Item:
 
 
 def clear(layout: Layout, scope: Scope) -> int:
-    document = _document(layout, scope)
-    if not document.path.exists():
+    stored = document(layout, scope)
+    if not stored.path.exists():
         return 0
-    with document.edit() as kept:
+    with stored.edit() as kept:
         removed, kept.items = len(kept.items), []
     return removed
 
 
 def everything(layout: Layout) -> list[Item]:
-    return [item for scope in SCOPES for item in _document(layout, scope).read().items]
+    return [item for scope in SCOPES for item in document(layout, scope).read().items]
 
 
 def open_items(layout: Layout) -> list[str]:
     lines = []
     for scope in SCOPES:
         try:
-            lines += [item.line for item in _document(layout, scope).read().items if not item.resolved]
+            lines += [item.line for item in document(layout, scope).read().items if not item.resolved]
         except UsageError as error:
             lines.append(str(error))
     return lines

@@ -8,25 +8,26 @@ from loopmode.core import endings, policy
 from loopmode.core.durations import show_duration
 from loopmode.core.records import Failed, Reason, Start
 from loopmode.core.settings import Settings
-from loopmode.core.state import RUNNING
 from loopmode.core.text import count, number, one_line, some
 from loopmode.run import goals, upkeep
 from loopmode.run.briefing import Briefing
 from loopmode.run.casting import Player, locate
 from loopmode.run.context import Run
 from loopmode.run.probing import resolve_model
-from loopmode.run.settling import recover, settle_rows
+from loopmode.run.salvage import salvage, take_up
 from loopmode.system import inbox
 
 
 def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> None:
     state, settings, main = run.state, run.settings, run.cast.main
-    crashed = state.phase in RUNNING
     if not unattended:
         _rehearse(run)
     run.snapshot()  # A project that is too large is refused here.
-    if run.control.pop("reload") or not crashed or state.baseline is None:
-        run.workspace.adopt_protected()
+    if run.control.pop("reload"):
+        upkeep.reload(run)
+    missing = salvage(run) if state.crashed else []
+    run.workspace.adopt_protected()
+    run.control.finish |= unattended and inbox.last_activity(run.layout).finishing
     start = Start(
         pid=os.getpid(),
         agent=main.name,
@@ -34,18 +35,16 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
         preparing=preparing,
         resumed=state.baseline is not None,
         unattended=unattended,
-        renews_patience=not crashed and endings.out_of_patience(state, settings),
+        renews_patience=state.phase == "paused" and endings.out_of_patience(state, settings),
         folder=str(run.stage.folder),
         program=state.start.program if unattended and state.start else locate(main, run.stage.folder),
         steers=main.adapter.abilities.steers,
         minimize=settings.minimize,
         about={label: run.mask(text) for label, text in _about(run, preparing).items() if text},
-        unlogged_seconds=round(max(0, inbox.last_activity(run.layout).time - state.time), 3) if crashed else 0,
     )
     run.log(start)
-    if crashed:
-        recover(run)
-    settle_rows(run, run.state.turn_end)
+    take_up(run, missing)
+    upkeep.keep_spares(run)
     for message in filter(None, [run.checkpointer.verify(), *_warnings(run)]):
         run.notice(message)
     upkeep.attend(run)
@@ -114,17 +113,18 @@ def _files(run: Run) -> str:
 
 
 def _warnings(run: Run) -> list[str]:
-    settings, main, goal = run.settings, run.cast.main, run.state.goal
+    settings, main = run.settings, run.cast.main
     warnings = [
         f"{key} is set, so {player.name} bills that API key instead of a subscription."
         for player in {player.name: player for player in run.cast.players()}.values()
         for key in player.adapter.billed_keys
         if os.environ.get(key)
     ]
-    if goal and goals.is_stale(run.layout, goal, goals.read_limited(run.stage.folder / settings.file)):
+    if goals.is_stale(run.layout, run.state.goal, run.stage.folder / settings.file):
         warnings.append(f"{settings.file} was written for an earlier goal, and is ignored until it is changed.")
     if settings.context == "keep" and not main.adapter.abilities.resumes:
         warnings.append(f"{main.name} cannot resume a conversation, so each turn starts a new one.")
-    if run.queue.paused and (rows := run.queue.pending()):
-        warnings.append(f"The queue is paused, with {count(len(rows), 'row')}. `loop queue resume` delivers them.")
+    if run.queue.paused:
+        rows = count(len(run.queue.pending()), "row")
+        warnings.append(f"The queue is paused, with {rows}. Nothing is delivered until `loop queue resume`.")
     return warnings

@@ -12,7 +12,8 @@ from loopmode.run import upkeep
 from loopmode.run.checks import Stopped
 from loopmode.run.context import Run
 from loopmode.run.probing import resolve_model
-from loopmode.run.settling import close_crashed_turn, compact, settle_rows
+from loopmode.run.salvage import salvage, take_up
+from loopmode.run.settling import compact
 from loopmode.system import config
 from loopmode.system.journal import DISK_FULL
 
@@ -24,7 +25,7 @@ STANDBY_WAITS_SECONDS = 120  # A longer wait is not worth the standby's memory.
 def reason_to_stop(run: Run) -> Stop | None:
     upkeep.attend(run)
     control = run.control
-    reached = None if run.state.turn else endings.ending(run.state, run.settings, time.time())
+    reached = None if run.state.turn and not run.faults else endings.ending(run.state, run.settings, time.time())
     if reached and (reached.phase == "done" or not control.stopping):
         return reached
     if control.signal:
@@ -35,7 +36,7 @@ def reason_to_stop(run: Run) -> Stop | None:
 
 
 def has_orders(run: Run) -> bool:
-    return bool(run.control.requests or run.queue.next_command() or _wakes_a_stuck_run(run))
+    return bool(run.control.requests or run.queue.next_command() or _is_woken(run))
 
 
 def obey(run: Run) -> None:
@@ -47,15 +48,15 @@ def obey(run: Run) -> None:
         _command(run, *row.command)
         with run.editing_queue() as queue:
             queue.rows = [other for other in queue.rows if other.id != row.id]
-        run.log(Steering(iteration=run.state.iteration, row=row.id, lane="command", text=row.text))
-    if run.control.pop("retry") or _wakes_a_stuck_run(run):
+        run.log(Steering(iteration=run.state.iteration, row=row.id, lane="command", text=run.mask(row.text)))
+    if run.control.pop("retry") or _is_woken(run):
         run.log(Retry())
 
 
-def _wakes_a_stuck_run(run: Run) -> bool:
+def _is_woken(run: Run) -> bool:
     """New words from the operator may be just what a stuck agent needs. An outage is not so easily moved."""
-    is_stuck = run.state.stuck_streak and not run.state.failure
-    return bool(is_stuck and is_waiting(run) and run.queue.next_messages(all_at_once=False))
+    is_news = run.queue.interrupts() or (run.state.stuck_streak and run.queue.next_messages(all_at_once=False))
+    return bool(is_news and is_waiting(run) and not run.state.failure)
 
 
 def _command(run: Run, name: str, argument: str) -> None:
@@ -84,11 +85,14 @@ def is_waiting(run: Run) -> bool:
 
 def wait(run: Run) -> None:
     """One nap, which anything that needs the runner's attention cuts short."""
-    now = time.time()
-    left = (run.state.wake_at or 0) - now
+    left = (run.state.wake_at or 0) - time.time()
     if left > STANDBY_WAITS_SECONDS:
         run.standby.discard()
-    run.control.sleep(min(left, NAP_SECONDS, endings.time_left(run.state, run.settings, now)))
+    _nap(run, min(left, NAP_SECONDS))
+
+
+def _nap(run: Run, seconds: float) -> None:
+    run.control.sleep(min(seconds, endings.time_left(run.state, run.settings, time.time())))
     run.forget_snapshot()
 
 
@@ -98,8 +102,7 @@ def riding_out_faults(run: Run) -> Iterator[None]:
     try:
         if run.faults:
             upkeep.repair(run)
-            close_crashed_turn(run)
-            settle_rows(run, run.state.turn_end)
+            take_up(run, salvage(run) if run.state.phase == "working" else [])
         yield
     except Stopped:
         pass
@@ -112,6 +115,6 @@ def riding_out_faults(run: Run) -> Iterator[None]:
         if not run.state.worked:
             raise
         run.notice(f"The runner cannot go on, and will keep trying: {error}", "fatal" if run.faults == 2 else None)
-        run.control.sleep(doubled(run.settings.backoff_base, run.faults - 1, run.settings.backoff_max))
+        _nap(run, doubled(run.settings.backoff_base, run.faults - 1, run.settings.backoff_max))
     else:
         run.faults = 0

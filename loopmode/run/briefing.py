@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loopmode.core import policy
+from loopmode.core.errors import UsageError
 from loopmode.core.goal import split_criteria
 from loopmode.core.queue import Queue, Row
 from loopmode.core.secrets import Masker
@@ -18,6 +19,7 @@ from loopmode.memory.recap import recap
 from loopmode.run import goals
 from loopmode.run.rows import expand, message_for
 from loopmode.system import config, inbox, journal
+from loopmode.system.documents import write_atomically
 from loopmode.system.layout import Layout
 from loopmode.system.snapshots import Snapshots
 from loopmode.system.templates import Templates
@@ -56,13 +58,16 @@ class Briefing:
         text = "\n\n".join(filter(None, [rules, goal, remembered, turn, operator.text]))
         return Message(self.mask(text) + "\n", operator.attachments)
 
-    def goal_file(self) -> str:
-        content = goals.read_limited(self.folder / self.settings.file)
-        return "" if self.state.goal is None or goals.is_stale(self.layout, self.state.goal, content) else content
+    def _goal_file(self) -> str:
+        path = self.folder / self.settings.file
+        try:
+            return "" if goals.is_stale(self.layout, self.state.goal, path) else goals.read_limited(path)
+        except UsageError as error:  # The agent has spoilt it, and is the one who can put it right.
+            return str(error)
 
     def _goal(self, queue: Queue, *, with_file: bool) -> str:
         objective, criteria = split_criteria(self.state.goal.goal if self.state.goal else "")
-        content = self.goal_file()
+        content = self._goal_file()
         goal_file = content if with_file or not content else "Read this file. It is too long to show here."
         standing = [row.text for row in queue.standing()]
         return self._render("goal.md", objective=objective, criteria=criteria, goal_file=goal_file, standing=standing)
@@ -83,7 +88,9 @@ class Briefing:
                 if state.baseline and edited
                 else ""
             )
-            values |= {"edited_tests": edited, "tests_diff": self.mask(diff)}
+            diff, whole = self.mask(diff), self.layout.run / "review.diff"
+            write_atomically(whole, diff.encode(errors="replace"), durable=False)
+            values |= {"edited_tests": edited, "tests_diff": diff, "whole_diff": whole}
             values |= {"musts": specs.open_musts(self.layout), "feedback": feedback.open_items(self.layout)}
         return self._render(f"{reason}.md", **values)
 
@@ -93,7 +100,10 @@ class Briefing:
 
 def operator_message(templates: Templates, rows: Sequence[Row]) -> Message:
     messages = [message_for(row) for row in rows]
-    parts = [{"lane": row.lane, "text": message.text} for row, message in zip(rows, messages, strict=True)]
+    parts = [
+        {"lane": row.lane, "text": message.text, "again": row.attempts > (row.status == "sent")}
+        for row, message in zip(rows, messages, strict=True)
+    ]
     text = templates.render("operator.md", messages=parts) if rows else ""
     return Message(text, tuple(attachment for message in messages for attachment in message.attachments))
 

@@ -66,7 +66,7 @@ def cast(settings: Settings) -> Cast:
 
     def stand_in(agent: str | None, model: str | None) -> Player | None:
         if agent and agent != main.agent:  # A second command speaks as the first does, and a preset for itself.
-            return replace(_player(agent, None if agent in PRESETS else settings.protocol), model=model)
+            return replace(_player(agent, settings.protocol), model=model, pty=settings.pty and agent not in PRESETS)
         return replace(main, model=model or main.model) if agent or model else None
 
     return Cast(
@@ -100,6 +100,17 @@ def locate(player: Player, folder: Path) -> str:
         f'agent "{program}" is neither a preset ({", ".join(PRESETS)}) nor a program that can be run. '
         "Check its path and that it is executable, or pass another --agent."
     )
+
+
+def workable_cast(settings: Settings, folder: Path) -> Cast:
+    for name, given in (("--target", settings.target is not None), ("--keep-best", settings.keep_best)):
+        if given and not settings.check:
+            raise UsageError(f"{name} has nothing to go by without a check. Add --check.")
+    players = cast(settings)
+    for player in players.players():
+        locate(player, folder)
+    require_abilities(players, settings)
+    return players
 
 
 def require_abilities(players: Cast, settings: Settings) -> None:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loopmode.core import progress
+from loopmode.core import policy, progress
 from loopmode.core.durations import show_duration
 from loopmode.core.errors import UsageError
 from loopmode.core.records import Baseline, Check, Recheck
@@ -58,7 +58,7 @@ def take_baseline(run: Run) -> None:
         limit = show_duration(run.settings.check_timeout)
         raise UsageError(f"the check timed out after {limit}, before any turn. Raise --check-timeout, or speed it up.")
     tree = run.snapshot(or_the_last=True)
-    writes = progress.check_writes(run.workspace.changes(before, tree), (), ())
+    writes = progress.baseline_writes(run.workspace.changes(before, tree))
     run.workspace.first_seen(progress.UNTOUCHED, 0)
     run.log(Baseline(**vars(check), tree=tree, scale=scale_of(run.settings), check_writes=writes))
     if check.check == "error":
@@ -68,15 +68,16 @@ def take_baseline(run: Run) -> None:
 
 
 def files_before_turn(run: Run) -> str:
-    """Snapshot the files. The check runs again if what it last said may no longer hold, and a decision rests on it."""
+    """Snapshot the files. If they or the check have changed, it runs again, so that the turn gets no credit or blame."""
     tree, state, settings = run.snapshot(or_the_last=True), run.state, run.settings
     edited = tree != state.tree
     if edited:
         run.workspace.note_user_changes(state.tree, tree)
-    if scale_of(settings) != state.scale or (edited and settings.keep_best and settings.check):
+    if scale_of(settings) != state.scale or (edited and settings.check):
         check = check_and_record(run, state.iteration + 1)
         tree = run.snapshot(or_the_last=True)
-        run.log(Recheck(**vars(check), tree=tree, scale=scale_of(settings)))
+        new_best = policy.is_new_best(check, state, settings)
+        run.log(Recheck(**vars(check), tree=tree, scale=scale_of(settings), new_best=new_best))
     return tree
 
 

@@ -4,14 +4,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal, Protocol
+from pathlib import Path
+from typing import Literal
 
 from loopmode.agents import PRESETS
+from loopmode.core.endings import by_crash
 from loopmode.core.queue import Queue
 from loopmode.core.records import Entry, Notice, Record
 from loopmode.core.secrets import Masker
 from loopmode.core.settings import Settings
-from loopmode.core.state import State
+from loopmode.core.state import RUNNING, State
 from loopmode.core.text import head
 from loopmode.memory.checkpoints import Checkpointer
 from loopmode.memory.transcript import Transcripts
@@ -19,7 +21,7 @@ from loopmode.run.casting import Cast, cast
 from loopmode.run.control import Control
 from loopmode.run.stage import Stage
 from loopmode.run.writer import Writer
-from loopmode.system import config, inbox
+from loopmode.system import inbox
 from loopmode.system.journal import Journal
 from loopmode.system.layout import Layout
 from loopmode.system.notify import Alerts
@@ -35,10 +37,14 @@ NOTICE_CHARACTERS = 20_000  # Room for a goal file.
 LITTER = tuple(pattern for adapter in PRESETS.values() for pattern in adapter.litter)
 
 
-class Display(Protocol):
-    def show(self, entry: Entry) -> None: ...
+class Display:
+    """Whoever is watching. This one shows nothing."""
 
-    def snapshot_progress(self, done: int, total: int) -> None: ...
+    def show(self, entry: Entry) -> None:
+        pass
+
+    def snapshot_progress(self, done: int, total: int) -> None:
+        pass
 
     def started(self) -> None:
         """The setup is sound and announced, and the work begins."""
@@ -60,10 +66,11 @@ class Run:
     workspace: Workspace = field(init=False)
     writer: Writer = field(init=False)
     checkpointer: Checkpointer = field(init=False)
-    stored_settings: dict[str, object] = field(default_factory=dict)  # To put back if `.loop/` is deleted.
+    spares: dict[Path, bytes] = field(default_factory=dict)  # To put back if `.loop/` is deleted.
     queue: Queue = field(default_factory=Queue)  # As last read.
     activity: inbox.Activity = field(default_factory=inbox.Activity)  # As last written.
     checkpoint_started: int = 0
+    warned_of_budget: bool = False
     faults: int = 0  # Of the runner's own steps, in a row.
     _snapshot: tuple[str, float] = ("", float("-inf"))
 
@@ -104,6 +111,8 @@ def open_run(layout: Layout, settings: Settings, display: Display) -> Iterator[R
     """The caller holds the folder. Whatever an earlier runner left running is ended first."""
     with ExitStack() as stack:
         journal = stack.enter_context(Journal(layout))
+        if journal.state.phase in RUNNING:  # Dated when the runner was last seen, so that downtime counts for nothing.
+            journal.append(by_crash(), at=max(journal.state.time, inbox.last_activity(layout).time))
         journal.listeners.append(display.show)
         goal, start = journal.state.goal, journal.state.start
         assert goal is not None
@@ -119,7 +128,7 @@ def open_run(layout: Layout, settings: Settings, display: Display) -> Iterator[R
         stack.callback(transcripts.close)
         run = Run(
             layout, settings, cast(settings), stage, journal, control, keeper, mask, Templates(layout), transcripts,
-            Standby(keeper), stored_settings=config.read_values(layout.config), queue=inbox.queue(layout).read(),
+            Standby(keeper), queue=inbox.queue(layout).read(),
         )  # fmt: skip
         run.workspace = Workspace(
             layout, folder, settings, litter=LITTER, notice=run.notice, progress=display.snapshot_progress

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -45,10 +46,13 @@ def read_limited(path: Path) -> str:
     return text
 
 
-def is_stale(layout: Layout, goal: Goal, content: str) -> bool:
+def is_stale(layout: Layout, goal: Goal | None, path: Path) -> bool:
     """Whether a goal file is just as an earlier, different goal left it."""
-    served = _retired(layout).read().goals.get(_digest(content)) if content and not goal.from_file else None
-    return served not in (None, _digest(goal.goal))
+    if goal is None or goal.from_file or not (retired := _retired(layout).read().goals):
+        return False
+    with suppress(UsageError):
+        return retired.get(_digest(read_limited(path))) not in (None, _digest(goal.goal))
+    return False
 
 
 def goal_in_file(layout: Layout, settings: Settings) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from loopmode.core import endings
@@ -9,6 +10,8 @@ from loopmode.core.errors import UsageError
 from loopmode.core.goal import split_criteria
 from loopmode.core.markers import read_markers
 from loopmode.core.records import Entry, Stop, TurnEnd, TurnStart
+from loopmode.core.secrets import MASK
+from loopmode.core.state import State
 from loopmode.core.text import count, number
 from loopmode.memory import specs
 from loopmode.run import between, checks, goals, settling, upkeep
@@ -38,7 +41,15 @@ def prepare(run: Run, source: Path | None) -> Stop:
             settling.fail(run, ends[-1].failure, 0)
         elif ends[-1].cut != "stop":
             return _review(run, reply)
-    return stop
+    return replace(stop, exit_code=stop.exit_code or endings.UNFINISHED)  # `loop prepare && loop run` must not go on.
+
+
+def require_ready(state: State) -> None:
+    if state.phase == "done":
+        raise UsageError("this goal is already complete. Give a new one with `loop goal` first.")
+    if state.turn and state.turn.role != "prepare":
+        number = state.turn.iteration
+        raise UsageError(f"iteration {number} is unfinished. Let `loop resume --max {number}` finish it first.")
 
 
 def _reason_to_stop(run: Run) -> Stop | None:
@@ -48,8 +59,7 @@ def _reason_to_stop(run: Run) -> Stop | None:
 
 
 def _is_stale(run: Run) -> bool:
-    goal = run.state.goal
-    return bool(goal and goals.is_stale(run.layout, goal, goals.read_limited(run.stage.folder / run.settings.file)))
+    return goals.is_stale(run.layout, run.state.goal, run.stage.folder / run.settings.file)
 
 
 def _prompt(run: Run, source: Path | None) -> Message:
@@ -73,7 +83,8 @@ def _review(run: Run, reply: str) -> Stop:
         run.notice(f"The agent did not end with GOAL_READY, so {name} may be unfinished.")
     script = run.stage.folder / "check.sh"
     found = None if not script.is_file() else "./check.sh" if os.access(script, os.X_OK) else "sh check.sh"
-    command = run.settings.check or markers.get("CHECK", "").strip("`") or found
+    named = markers.get("CHECK", "").strip("`")
+    command = run.settings.check or (named if named and MASK not in named else found)
     if command:
         config.store_settings(run.layout, {"check": command})
         check, _ = checks.measure(run, 0, command)

@@ -10,11 +10,13 @@ from dataclasses import replace
 from loopmode.core import endings
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import checked_goal
-from loopmode.core.secrets import Masker
+from loopmode.core.secrets import MASK, Masker
 from loopmode.core.settings import Settings
 from loopmode.core.state import RUNNING, State
 from loopmode.run import goals
-from loopmode.run.casting import cast, locate, require_abilities
+from loopmode.run.casting import workable_cast
+from loopmode.run.context import Display
+from loopmode.run.salvage import stop_interrupted
 from loopmode.system import config, journal, notify
 from loopmode.system.git import require_git
 from loopmode.system.layout import Layout
@@ -50,6 +52,8 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
     replaces = text is not None and goals.replaces_the_run(state, goal)
     settings = config.load_settings(None if replaces else layout, flags)
     stored, notices = {name: value for name, value in flags.items() if name != "detach"}, []
+    if text is not None and MASK in goal:
+        notices.append(f"Parts of the goal look like secrets, and the agent is given {MASK} in their place.")
     require_sense(layout, settings)
     if to_run and "file" in flags and not (layout.project / settings.file).is_file():
         raise UsageError(f"--file {settings.file}: there is no such file. Write it, or let `loop prepare` write it.")
@@ -60,6 +64,8 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
             stored["max"], settings = "", replace(settings, max=None)
             notices.append(lifted)
     layout.create()
+    if replaces and (state.phase in RUNNING or state.crashed):
+        stop_interrupted(layout, Display())  # Or a check that the dead run's agent had edited would stand.
     if replaces:
         notices.append(f"Archived the last run as {goals.archive(layout)}.")
     if replaces or state.goal is None:
@@ -76,14 +82,7 @@ def require_sense(layout: Layout, settings: Settings) -> None:
 def require_setup(layout: Layout, settings: Settings) -> str:
     """Returns the agent, which is then stored, so that installing another does not change a run's."""
     require_git()
-    for name, given in (("--target", settings.target is not None), ("--keep-best", settings.keep_best)):
-        if given and not settings.check:
-            raise UsageError(f"{name} has nothing to go by without a check. Add --check.")
-    players = cast(settings)
-    for player in players.players():
-        locate(player, layout.project)
-    require_abilities(players, settings)
-    return players.main.agent
+    return workable_cast(settings, layout.project).main.agent
 
 
 def _lifted_cap(state: State, settings: Settings, flags: config.Values) -> str | None:

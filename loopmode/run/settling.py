@@ -3,21 +3,21 @@
 All that it starts from is in the log, so it can be repeated after a stop or a crash at any point.
 """
 
+import os
 import random
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from loopmode.core import policy, progress
 from loopmode.core.backoff import respond
 from loopmode.core.paths import Change, edited_tests
-from loopmode.core.records import Compaction, Dropped, Failure, Iteration, TurnEnd, TurnStart
+from loopmode.core.records import Compaction, Dropped, Failure, Iteration, Recheck, TurnEnd, TurnStart
 from loopmode.core.state import State
 from loopmode.core.text import one_line, some
 from loopmode.memory import feedback, specs
 from loopmode.run import checks
 from loopmode.run.context import Run
-from loopmode.run.turns import put_back_protected
-from loopmode.system import inbox
 
 
 def settle(run: Run) -> None:
@@ -38,34 +38,10 @@ def settle(run: Run) -> None:
     _escalate(run, before, run.state)
 
 
-def recover(run: Run) -> None:
-    """After a crash, nobody can say who edited a protected file, so it goes back."""
-    close_crashed_turn(run)
-    if paths := put_back_protected(run):
-        run.notice(f"Put back {some(paths)}, which is protected. `loop reload` makes your own edit count.")
-
-
-def close_crashed_turn(run: Run) -> None:
-    """Supply the end of a turn whose runner died, from the files as they are and the last that was seen of it."""
-    turn = run.state.turn
-    if turn is None or run.state.turn_end:
-        return
-    seen = inbox.last_activity(run.layout)
-    seen = seen if seen.iteration == turn.iteration else inbox.Activity()
-    after = run.snapshot()
-    put_back = () if turn.role == "prepare" else put_back_protected(run)
-    seconds = round(max(0, seen.time - seen.started_at), 3)
-    run.log(
-        TurnEnd(
-            **vars(seen.spend), iteration=turn.iteration, after=after, seconds=seconds, cut="crash", put_back=put_back
-        )
-    )
-
-
 def settle_rows(run: Run, end: TurnEnd | None) -> None:
     if any(row.status == "sent" for row in run.queue.rows):
         with run.editing_queue() as queue:
-            queue.settle(delivered=bool(end and end.ran_its_course), heard=bool(end and end.cut == "steer"))
+            queue.settle(delivered=bool(end and end.ran_its_course), heard=bool(end and not end.failure))
 
 
 def fail(run: Run, failure: Failure, iteration: int) -> None:
@@ -83,11 +59,13 @@ def compact(run: Run, why: str, focus: str = "") -> None:
 
 
 def _count(run: Run, turn: TurnStart, end: TurnEnd) -> None:
-    workspace = run.workspace
+    workspace, settings = run.workspace, run.settings  # A reload during the check takes effect after it.
     checked = run.snapshot(or_the_last=True)
     check = checks.check_and_record(run, turn.iteration)
     checks.judge_specs(run, turn.iteration)
     tree = run.snapshot(or_the_last=True)
+    if (scale := checks.scale_of(settings)) != run.state.scale:  # This result is the new check's own baseline.
+        run.log(Recheck(**vars(check), tree=tree, scale=scale))
 
     state = run.state
     by_turn = workspace.changes(turn.before, end.after)
@@ -102,14 +80,14 @@ def _count(run: Run, turn: TurnStart, end: TurnEnd) -> None:
         new_state=first_seen == turn.iteration,
         returned_to=None if first_seen == turn.iteration else first_seen,
         # After a crash, the agent's edits cannot be told from those that the user has made since.
-        revertible=bool(work) and end.cut != "crash",
-        edited_tests=_edited_tests(run, by_turn, tree, writes),
+        revertible=bool(progress.work(by_turn, overruled)) and end.cut != "crash",
+        edited_tests=_edited_tests(run, turn, by_turn, tree, writes),
         open_musts=run.settings.has_end and bool(specs.open_musts(run.layout)),
         open_feedback=run.settings.has_end and bool(feedback.open_items(run.layout)),
-        queued_rows=bool(run.queue.pending()) and not run.queue.paused,
+        queued_rows=not run.queue.paused and any(not row.command for row in run.queue.pending()),
     )
-    decided = policy.decide(state, turn, end, found, run.settings)
-    iteration = replace(decided, tree=tree, fingerprint=fingerprint, check_writes=writes)
+    decided = policy.decide(state, turn, end, found, settings)
+    iteration = replace(decided, checked=checked, tree=tree, fingerprint=fingerprint, check_writes=writes)
     if end.cut != "crash":
         workspace.note_iteration(turn.before, end.after, checked=checked, tree=tree)
     if iteration.reverted:
@@ -121,14 +99,19 @@ def _count(run: Run, turn: TurnStart, end: TurnEnd) -> None:
         run.notice("Not reverted, since your own edits after the crash may be in it. See `loop restore best`.")
 
 
-def _edited_tests(run: Run, by_turn: list[Change], tree: str, check_writes: tuple[str, ...]) -> tuple[str, ...]:
-    """Since the baseline. That whole diff grows with the run, so it is read only after a turn that touched a test."""
-    state, goal_file = run.state, run.settings.file
-    as_edits = (replace(change, old=change.old or "") for change in by_turn)
+def _edited_tests(
+    run: Run, turn: TurnStart, by_turn: list[Change], tree: str, writes: Sequence[str]
+) -> tuple[str, ...]:
+    """Since the baseline. That whole diff grows with the run, so it is read only when a test may have changed."""
+    state, folder = run.state, run.stage.folder
+    goal_file = os.path.relpath(folder / run.settings.file, folder)
+    since_last = run.workspace.changes(state.judged_tree, turn.before) + by_turn
+    as_edits = (replace(change, old=change.old or "") for change in since_last)
     if state.baseline is None or not (state.edited_tests or edited_tests(as_edits, goal_file)):
-        return ()
+        return state.doubtful
+    checks_alone = set(writes) - {change.path for change in by_turn} - set(state.edited_tests)
     edited = edited_tests(run.workspace.changes(state.baseline.tree, tree), goal_file)
-    return tuple(path for path in edited if path not in check_writes)
+    return tuple(sorted({*edited, *state.doubtful} - checks_alone))
 
 
 def _revert(run: Run, turn: TurnStart, iteration: Iteration, checked: str) -> Iteration:

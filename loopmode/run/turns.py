@@ -10,6 +10,7 @@ from loopmode.core.endings import used_up_budget
 from loopmode.core.errors import UsageError
 from loopmode.core.queue import Row
 from loopmode.core.records import Failure, Steering, TurnEnd, TurnStart
+from loopmode.core.state import tokens
 from loopmode.core.text import plain
 from loopmode.memory import specs
 from loopmode.run import checks, upkeep
@@ -49,6 +50,7 @@ def play(run: Run, player: Player, start: TurnStart, prompt: Message, rows: list
         player, run.settings, start.role, start.iteration, nudge=policy.nudges(state, start.role),
         conversation=state.conversation if state.conversation_agent == player.name else None,
     )  # fmt: skip
+    upkeep.keep_spares(run)
     run.log(start)
     run.transcripts.begin(start.iteration)
     _record_rows(run, rows, start.iteration)
@@ -72,12 +74,21 @@ def play(run: Run, player: Player, start: TurnStart, prompt: Message, rows: list
     run.transcripts.flush()
     after = upkeep.with_space(run, run.snapshot)
     now = datetime.now().astimezone()
-    end = result_of(turn, run.mask, iteration=start.iteration, changed_files=after != start.before, now=now)
+    end = result_of(turn, run.mask, start=start, changed_files=after != start.before, now=now)
     put_back = () if start.role == "prepare" else upkeep.with_space(run, lambda: put_back_protected(run))
     run.log(replace(end, after=after, seconds=seconds, put_back=put_back))
+    _warn_of_blind_budget(run, end)
     if turn.cut == "guardian":
         run.notice(f"Ended the turn, since the agent kept going in circles: {turn.cut_reason}", alert="stuck")
     return "" if end.failure or end.cut else reply_of(turn, run.mask)
+
+
+def _warn_of_blind_budget(run: Run, end: TurnEnd) -> None:
+    spend, settings = run.state.spend, run.settings
+    is_blind = (settings.max_cost and not spend.cost_usd) or (settings.max_tokens and not tokens(spend))
+    if is_blind and end.ran_its_course and not run.warned_of_budget:
+        run.warned_of_budget = True
+        run.notice("The agent reports no spend, so --max-cost or --max-tokens cannot act. Add --max-time.", "fatal")
 
 
 def put_back_protected(run: Run) -> tuple[str, ...]:
@@ -93,7 +104,7 @@ def _take_rows(run: Run, iteration: int, *, mid_turn: bool = False) -> list[Row]
     with run.editing_queue() as queue:
         rows = queue.next_messages(all_at_once=all_at_once, mid_turn=mid_turn)
         for row in rows:
-            row.text = row.text if row.iteration else run.mask(expand(run.layout, row.text))
+            row.text = row.text if row.attempts else run.mask(expand(run.layout, row.text) or row.text)
         queue.mark_sent(rows, iteration)
     return rows
 

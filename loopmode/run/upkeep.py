@@ -4,13 +4,17 @@ import os
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from loopmode.core.errors import UsageError
+from loopmode.core.records import Reload
 from loopmode.core.text import some
-from loopmode.run.casting import cast, locate, require_abilities
+from loopmode.memory import feedback, specs
+from loopmode.run.casting import workable_cast
 from loopmode.run.context import Run
 from loopmode.system import config, inbox, notify
+from loopmode.system.documents import write_atomically
 from loopmode.system.journal import DISK_FULL
 
 HEARTBEAT_SECONDS = 30  # So that a crash loses little of the time that --max-time counts.
@@ -39,22 +43,32 @@ def reload(run: Run) -> None:
     """A mistake in the settings must not end a run that was going well, so the old ones stay."""
     try:
         settings = config.load_settings(run.layout)
-        players = cast(settings)
-        for player in players.players():
-            locate(player, run.stage.folder)
-        require_abilities(players, settings)
         notify.validate(settings)
+        players = workable_cast(settings, run.stage.folder)
     except UsageError as error:
-        return run.notice(f"Not reloaded: {error}")
+        return run.log(Reload(message=run.mask(f"Not reloaded: {error}"), refused=True))
+    # In mid-turn, a changed check is the operator's edit only if nothing else explains why they reloaded.
+    turn = run.state.turn if run.state.turn_end is None and settings != run.settings else None
     run.settings = run.workspace.settings = run.transcripts.settings = settings
-    run.checkpointer.ask = run.writer.ask if players.writer else None
-    run.cast, run.stored_settings = players, config.read_values(run.layout.config)
+    run.cast, run.checkpointer.ask = players, run.writer.ask if players.writer else None
     run.templates.forget()
     run.standby.discard()
+    keep_spares(run)
     protected = run.workspace.adopt_protected()
-    return run.notice(
-        "Reloaded the settings and the prompts" + (f", and protected {some(protected)}." if protected else ".")
-    )
+    changes = run.workspace.changes(turn.before, run.snapshot()) if turn and protected else []
+    doubtful = tuple(change.path for change in changes if change.path in protected)
+    message = "Reloaded the settings and the prompts" + (f", and protected {some(protected)}." if protected else ".")
+    if doubtful:
+        message += f" {some(doubtful)} changed during this turn, perhaps by the agent's hand, and will be reviewed."
+    return run.log(Reload(message=run.mask(message), doubtful=doubtful))
+
+
+def keep_spares(run: Run) -> None:
+    """Of what the operator wrote. An agent that deletes `.loop/` must not be rid of its requirements."""
+    layout = run.layout
+    for path in (layout.config, specs.document(layout).path, feedback.document(layout, "project").path):
+        with suppress(FileNotFoundError):
+            run.spares[path] = path.read_bytes()
 
 
 def repair(run: Run) -> None:
@@ -63,15 +77,15 @@ def repair(run: Run) -> None:
     layout.create()
     if not os.fstat(run.control.bell.descriptor).st_nlink:
         run.control.bell.put_back()
-    if not layout.config.exists():
-        config.store_settings(layout, run.stored_settings)
     if run.journal.put_back():
         run.stage.install_loop()
         run.transcripts.put_back()
         inbox.queue(layout).write(run.queue)
+        for path, content in run.spares.items():
+            write_atomically(path, content)
         run.notice(
-            ".loop/ was deleted. The log, the state, the settings and the queue are back. Lost: earlier snapshots, "
-            "transcripts, checkpoints, notes, specs, feedback, prompt overrides and archived runs."
+            ".loop/ was deleted. The log, the state, the settings, the queue, specs and feedback are back. "
+            "Lost: earlier snapshots, transcripts, checkpoints, notes, prompt overrides and archived runs."
         )
 
 

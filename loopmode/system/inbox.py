@@ -4,7 +4,6 @@ Files survive a crash, work while the run is stopped, and work inside a sandbox 
 """
 
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -13,7 +12,6 @@ from typing import Literal
 from loopmode.core.errors import UsageError
 from loopmode.core.queue import Queue
 from loopmode.core.records import Spend
-from loopmode.system import lock
 from loopmode.system.documents import Document
 from loopmode.system.layout import Layout
 
@@ -94,11 +92,6 @@ def take(layout: Layout) -> list[Request]:
     with _spool(layout).edit() as spool:
         requests, spool.requests = spool.requests, []
     return requests
-
-
-def wait_until_taken(layout: Layout) -> None:
-    while _spool(layout).read().requests and lock.is_held(layout.project):
-        time.sleep(0.02)
 
 
 class Bell:

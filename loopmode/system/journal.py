@@ -115,9 +115,9 @@ class Journal:
         self.flush(durable=True)
         self._file.close()
 
-    def append(self, record: Record) -> None:
+    def append(self, record: Record, *, at: float | None = None) -> None:
         with self._mutex:
-            entry = Entry(round(time.time(), 3), record)
+            entry = Entry(round(at or time.time(), 3), record)
             self.state = fold(self.state, entry)
             self._unwritten += encode(entry)
             self.flush(durable=isinstance(record, Goal | Iteration | Stop), cache=isinstance(record, Stop))

@@ -85,7 +85,8 @@ class Turn:
                     self._enforce_deadlines(time.monotonic())
             if self.cut:
                 agent.perform(agent.adapter.abort())
-            agent.child.end(0 if self.cut else agent.adapter.grace_seconds)
+            else:
+                self._see_out(time.monotonic() + agent.adapter.grace_seconds)
 
     @property
     def can_steer(self) -> bool:
@@ -97,6 +98,12 @@ class Turn:
     def cut_short(self, cut: Cut, reason: str = "") -> None:
         if not self._over():
             self.cut, self.cut_reason = cut, reason
+
+    def _see_out(self, deadline: float) -> None:
+        """Let it exit by itself. It may report its spend on the way."""
+        while self.agent.exit_code is None and (left := deadline - time.monotonic()) > 0:
+            self.agent.child.close_input()
+            self._handle(self.agent.translate(self.agent.poll(left, ())))
 
     def _over(self) -> bool:
         return bool(self.cut or self.tally.end or (self._ready and self.prompt is None))

@@ -7,8 +7,8 @@ from datetime import datetime
 
 from loopmode.core import events
 from loopmode.core.failures import LOGIN_FIX, classify, provider_error
-from loopmode.core.markers import read_markers, without_echo
-from loopmode.core.records import Alarm, Failure, TurnEnd
+from loopmode.core.markers import ending_of, read_markers, without_echo
+from loopmode.core.records import Alarm, Failure, TurnEnd, TurnStart
 from loopmode.core.text import one_line, plain, some, tail
 from loopmode.turn.driver import Turn
 
@@ -23,16 +23,18 @@ def reply_of(turn: Turn, mask: Mask) -> str:
     return without_echo(mask(plain(turn.tally.reply)), turn.prompt.text).strip()
 
 
-def result_of(turn: Turn, mask: Mask, *, iteration: int, changed_files: bool, now: datetime) -> TurnEnd:
+def result_of(turn: Turn, mask: Mask, *, start: TurnStart, changed_files: bool, now: datetime) -> TurnEnd:
     tally, reply = turn.tally, reply_of(turn, mask)
     failure = failure_of(turn, mask, changed_files=changed_files, now=now)
+    # A reviewer's word can end the run, so only its very last counts.
+    marked = reply if start.role != "verify" else ending_of(reply) if tally.reply_is_last else ""
     was_cut = tally.end == events.End("length") and not failure
     return TurnEnd(
         **vars(tally.spend),
-        iteration=iteration,
+        iteration=start.iteration,
         model=tally.model,
         reply=tail(reply, LOGGED_REPLY_CHARACTERS),
-        markers={} if failure or turn.cut else read_markers(reply),
+        markers={} if failure or turn.cut else read_markers(marked),
         tool_calls=tally.tool_calls if turn.agent.adapter.abilities.tools else None,
         results_digest=tally.results_digest,
         alarms=tuple(Alarm(alarm.kind, one_line(mask(alarm.evidence))) for alarm in turn.alarms),

@@ -23,6 +23,7 @@ class Tally:
         self.error: events.Error | None = None
         self.end: events.End | None = None
         self.reply = ""  # The end of the last message that had any text.
+        self.reply_is_last = False  # No tool call has followed it.
         self._message_is_open = False
         self._last_output_tokens: int | None = None
         self._results = hashlib.blake2b(digest_size=8)
@@ -31,13 +32,13 @@ class Tally:
         match event:
             case events.Text(text) if self._message_is_open or text.strip():
                 self.reply = self.reply + text if self._message_is_open else text
-                self._message_is_open = True
+                self._message_is_open = self.reply_is_last = True
                 if len(self.reply) > 2 * REPLY_CHARACTERS:
                     self.reply = tail(self.reply, REPLY_CHARACTERS)
             case events.MessageEnd():
                 self._message_is_open = False
             case events.ToolCall():
-                self._message_is_open = False
+                self._message_is_open = self.reply_is_last = False
                 self.tool_calls += 1
             case events.ToolResult(output=output):
                 sample = output if len(output) <= 400 else f"{output[:200]}{len(output) // 100}{output[-200:]}"

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from loopmode.core.endings import SETUP_FAULT
 from loopmode.core.records import Entry, Stop
 from loopmode.core.text import plain
+from loopmode.run.context import Display
 from loopmode.system import journal
 from loopmode.system.background import Background
 from loopmode.system.layout import Layout
@@ -18,7 +19,7 @@ STDOUT, STDERR = 1, 2
 Line = tuple[str, int]  # The text, and where it goes.
 
 
-class Console:
+class Console(Display):
     """Once the run is under way, lines are written on a thread, so that a stalled reader cannot stall it."""
 
     def __init__(
@@ -27,7 +28,7 @@ class Console:
         self._hints = hints  # Whether the closing message says what to type next.
         self._layout, self._may_go_live, self._on_start = layout, live, on_start
         self._progress = ExitStack()
-        self.snapshot_progress = self._progress.enter_context(progress.first_snapshot())
+        self._advance = self._progress.enter_context(progress.first_snapshot())
         self._printer: Background[Line] | None = None
         self._put: Callable[[Line], None] = _write
         self._view: threading.Thread | None = None
@@ -41,6 +42,9 @@ class Console:
         self._leave_live_view()
         if self._printer:
             self._printer.close(DRAIN_SECONDS)
+
+    def snapshot_progress(self, done: int, total: int) -> None:
+        self._advance(done, total)
 
     def started(self) -> None:
         if self._on_start:

@@ -87,6 +87,8 @@ def _lines(record: records.Record, now: float) -> Iterator[Line]:
             yield Line("checkpoint", record.message)
         case records.Compaction():
             yield Line("compaction", f"the next turn starts a new conversation: {record.why}")
+        case records.Reload():
+            yield Line("reload", record.message, "warn" if record.refused or record.doubtful else "plain")
         case records.Retry():
             yield Line("retry", "the operator cut the wait short", "plain")
         case records.Notice():
@@ -147,6 +149,6 @@ def _stop(stop: records.Stop) -> Iterator[Line]:
     label = "ready" if stop.phase == "new" and not stop.exit_code else "stopped" if stop.phase == "new" else stop.phase
     yield Line(label, stop.reason, "bad" if stop.exit_code in (1, 2) else words.PHASE_TONES[stop.phase])
     if stop.edited_tests:
-        yield Line("review", f"tests or the goal file were edited: {some(stop.edited_tests)}", "warn")
+        yield Line("review", f"tests or the goal file were edited: {some(stop.edited_tests, 30)}", "warn")
     if stop.phase != "new" or not stop.exit_code:
         yield Line("next", words.next_step(stop.phase, stop.reason))

@@ -57,7 +57,7 @@ def test_the_fallback_works_until_the_main_model_is_due_back():
 def test_the_third_overflow_is_fatal_and_an_outage_keeps_its_own_count():
     run = Simulation()
     kinds = [(failed.kind, failed.wait_seconds) for failed in map(run.fail, (OVERFLOW, OUTAGE, OVERFLOW, OVERFLOW))]
-    assert kinds == [("overflow", 0), ("transient", 5), ("overflow", 0), ("fatal", 10)]
+    assert kinds == [("overflow", 0), ("transient", 5), ("overflow", 10), ("fatal", 10)]
 
 
 def test_a_fatal_failure_ends_only_a_run_that_has_not_worked_and_has_a_person():

@@ -62,9 +62,9 @@ def test_a_log_of_iterations_alone_still_has_spend_and_time():
     assert (alone["cost_usd"], alone["productive_per_hour"]) == (3, 2)
 
 
-@pytest.mark.parametrize(("ending", "seconds"), [([STOP], 10), ([], 9)])
+@pytest.mark.parametrize(("ending", "seconds"), [([STOP], 8), ([], 7)])
 def test_downtime_after_a_stop_or_a_crash_is_not_running_time(ending, seconds):
-    resumed = records.Start(pid=2, agent="pi", unlogged_seconds=2)
+    resumed = records.Start(pid=2, agent="pi")
     assert figures([*opening(), *iteration(1), *ending, 9999, resumed, *iteration(2)])["seconds"] == seconds
 
 
