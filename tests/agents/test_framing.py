@@ -66,7 +66,7 @@ def test_only_a_newline_ends_a_line_and_the_last_needs_none():
             [events.ToolCall("", "ls", "")],
         ),
         (b'{"type":"tool_call","name":"ls","args":{"n":1e999}}', [events.ToolCall("", "ls", "")]),
-        (b'{"type":"error","message":"no","kind":"odd","status":"500"}', [events.Error("no")]),
+        (b'{"type":"error","message":"no","kind":"odd","status":"500"}', [events.Error("no"), events.End()]),
         (b'{"type":"end","reason":{}}', [events.End()]),
         (b'{"type":"ready"}', []),
     ],
