@@ -34,6 +34,7 @@ class Acp(JsonRpcAdapter):
         self.meter = Meter(cost_usd=float(spent or 0))
         self.model = launch.model
         self._capabilities: dict[str, Any] = {}
+        self._takes_images = False
         self._replaying = False  # Loading a session streams its history as if it were new.
         self._unanswered = 0
         self._message: str | None = None  # The id of the response that is open, which may be empty.
@@ -56,7 +57,7 @@ class Acp(JsonRpcAdapter):
 
     def prompt(self, text: str, attachments: tuple[Attachment, ...] = ()) -> list[Output]:
         blocks = [{"type": "text", "text": never_a_command(text)}]
-        if self._capabilities.get("promptCapabilities", {}).get("image"):
+        if self._takes_images:
             blocks += [
                 {"type": "image", "mimeType": it.media_type, "data": it.base64} for it in attachments if it.base64
             ]
@@ -78,6 +79,7 @@ class Acp(JsonRpcAdapter):
     def on_result(self, method: str, result: Any) -> list[Output]:
         if method == "initialize":
             self._capabilities = result.get("agentCapabilities") or {}
+            self._takes_images = bool((self._capabilities.get("promptCapabilities") or {}).get("image"))
             return self._open_session()
         if method in _SESSION_METHODS:
             self._replaying = False
@@ -165,7 +167,7 @@ class Acp(JsonRpcAdapter):
 
     def _open_session(self) -> list[Output]:
         where = {"cwd": str(self.launch.folder), "mcpServers": []}
-        if self.session and self._capabilities.get("sessionCapabilities", {}).get("resume") is not None:
+        if self.session and (self._capabilities.get("sessionCapabilities") or {}).get("resume") is not None:
             return [self.request("session/resume", sessionId=self.session, **where)]
         if self.session and self._capabilities.get("loadSession"):
             self._replaying = True

@@ -43,6 +43,10 @@ _KINDS: dict[str, events.FailureClass] = {
     "prompt_too_long": "overflow",
     "blocking_limit": "overflow",
 }
+_WRITES = {
+    **dict.fromkeys(("Edit", "Write", "NotebookEdit"), True),
+    **dict.fromkeys(("Read", "Grep", "Glob", "WebFetch", "WebSearch", "ToolSearch"), False),
+}
 _COST = re.compile(r"cost:\s+\$(\d+\.\d+)")
 
 
@@ -59,6 +63,7 @@ class Claude(JsonLinesAdapter):
         self._meter = Meter()
         self._untaken = 0  # Messages that it has not yet echoed. One that comes late gets a result of its own.
         self._streamed: str | None = None  # The response that is arriving.
+        self._writes: dict[str, bool | None] = {}  # For each call that has no result yet.
         self._fault: str | None = None  # The type of the latest failed request.
         self._limit: dict[str, Any] = {}  # The subscription's state.
 
@@ -105,12 +110,14 @@ class Claude(JsonLinesAdapter):
             case {"type": "assistant", "error": str(fault)}:
                 self._fault = fault
             case {"type": "assistant", "message": {"id": key, "content": blocks}}:
+                self._writes |= {it["id"]: _WRITES.get(it["name"]) for it in blocks if it["type"] == "tool_use"}
                 return [event for block in blocks for event in _whole(block, streamed=key == self._streamed)]
             case {"type": "user", "isReplay": True, "message": {"content": blocks}}:
                 # Messages that waited together come back as one.
                 self._untaken = max(0, self._untaken - sum(block["type"] == "text" for block in blocks))
             case {"type": "user", "message": {"content": list(blocks)}}:
-                return [_tool_result(block) for block in blocks if block["type"] == "tool_result"]
+                results = (block for block in blocks if block["type"] == "tool_result")
+                return [_tool_result(it, self._writes.pop(it["tool_use_id"], None)) for it in results]
             case {"type": "system", "subtype": "init", "session_id": session, "model": model}:
                 return [events.Ready(model), *([events.Conversation(session)] if self.launch.keep else [])]
             case {"type": "system", "subtype": "api_retry"}:
@@ -211,10 +218,11 @@ def _whole(block: dict[str, Any], *, streamed: bool) -> list[Output]:
     return []
 
 
-def _tool_result(block: dict[str, Any]) -> events.ToolResult:
+def _tool_result(block: dict[str, Any], writes: bool | None) -> events.ToolResult:
     content = block.get("content", "")
     output = content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
-    return events.ToolResult(block["tool_use_id"], output, bool(block.get("is_error")))
+    failed = bool(block.get("is_error"))
+    return events.ToolResult(block["tool_use_id"], output, failed, writes and not failed)
 
 
 def _denial(denial: dict[str, Any]) -> events.Remark:

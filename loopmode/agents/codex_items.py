@@ -37,7 +37,7 @@ class Tools:
 def _command(line: str) -> str:
     """Without the shell that Codex wraps around it."""
     try:
-        _, flag, command = shlex.split(line)
+        _, flag, command = shlex.split(str(line))
     except ValueError:
         return line
     return command if flag in ("-c", "-lc") else line

@@ -32,6 +32,7 @@ def test_each_call_and_each_token_counts_once_and_the_reply_is_the_last_message(
     assert "/project/hello.txt" in write.args.values()
     assert shell.args["command"] == "cat hello.txt; exit 3"
     assert [result.id for result in only(ToolResult, events)] == [write.id, shell.id]
+    assert [result.wrote for result in only(ToolResult, events)] == [True, None]
     assert only(ToolResult, events)[1].error == (agent != "gemini")  # Gemini shows no exit code.
     assert (total.reply, total.error, events[-1]) == ("All is done here now.", None, End())
     assert (total.spend.input_tokens, total.spend.output_tokens) == (300, 60)

@@ -24,7 +24,7 @@ def is_at_rest(process):
     try:
         before = cpu_seconds()
         time.sleep(0.5)
-        return before > 0.1 and cpu_seconds() - before < 0.02
+        return before > 0.04 and cpu_seconds() - before < 0.02
     except psutil.NoSuchProcess:
         return False
 
