@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -20,7 +21,7 @@ ONE_SHOT = {
     "claude": "claude -p --dangerously-skip-permissions --model {model}",
     "codex": "codex exec --json -s workspace-write -c approval_policy=never -m {model}",
     "opencode": "opencode run --format json --title bench --auto -m {model}",
-    "gemini": "gemini -o stream-json --approval-mode yolo -m {model}",
+    "gemini": "gemini -o stream-json --skip-trust --approval-mode yolo -m {model}",
     "aider": "aider --model {model} --message-file /dev/stdin --yes-always --no-pretty --no-fancy-input "
     "--no-check-update --no-analytics --no-show-release-notes --no-show-model-warnings --no-gitignore "
     "--no-auto-commits --no-detect-urls",
@@ -60,6 +61,7 @@ def running(project, command):
     env = project.env | {"PWD": str(project.path), "IS_SANDBOX": "1"}
     quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen([*map(str, command)], cwd=project.path, env=env, start_new_session=True, **quiet)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that an endless runner is always cleaned up.
     try:
         yield process
     finally:
