@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from loopmode.cli import operator_only
+from loopmode.cli.watching import RunName, find_run
 
 DIFF_LIMIT_BYTES = 20_000_000
 _COLOURS = (("diff --git ", "yellow"), ("@@", "cyan"), ("+", "green"), ("-", "red"))
@@ -15,17 +16,17 @@ _COLOURS = (("diff --git ", "yellow"), ("@@", "cyan"), ("+", "green"), ("-", "re
 def diff(
     iteration: Annotated[str | None, typer.Argument(metavar="N", help="A number or `best`. Default: the last.")] = None,
     paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Show only these.")] = None,
+    run: RunName = None,
 ) -> None:
     """Show what an iteration changed."""
     from pathlib import Path
 
-    from loopmode.core.secrets import Masker
     from loopmode.core.text import plain
     from loopmode.system import timeline
-    from loopmode.system.layout import Layout
+    from loopmode.system.masking import masker
     from loopmode.system.snapshots import Snapshots
 
-    layout = Layout.find_run()
+    layout = find_run(run)
     record = timeline.iteration(layout, iteration)
     base = Path.cwd() if Path.cwd().is_relative_to(layout.project) else layout.project
     wanted = [os.path.relpath(base / path, layout.project) for path in paths or ()]
@@ -35,13 +36,14 @@ def diff(
     elif record.reverted:
         print(f"Iteration {record.iteration} was reverted. `loop restore` can bring it back.", file=sys.stderr)
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    for line in Masker(os.environ)(plain(patch)).split("\n")[:-1]:
+    for line in masker(layout)(plain(patch)).split("\n")[:-1]:
         colour = coloured and next((colour for start, colour in _COLOURS if line.startswith(start)), None)
         print(typer.style(line, fg=colour) if colour else line)
 
 
 def restore(
     target: Annotated[str, typer.Argument(metavar="N|best", help="0 is the start. A snapshot's id works too.")],
+    run: RunName = None,
 ) -> None:
     """Bring back the files as an iteration left them.
 
@@ -52,16 +54,15 @@ def restore(
     from loopmode.system.layout import Layout
 
     operator_only("`loop restore`")
-    layout = Layout.find_run()
-    with journal.exclusive(layout):
-        state = journal.catch_up(layout).state
-        wanted = timeline.target(layout, state, target)
-        if (
-            state.phase in RUNNING
-        ):  # The runner died. Its last turn is recorded first, or the restore would be its work.
+    layout = find_run(run)
+    current = Layout(layout.project)
+    with journal.exclusive(current):
+        wanted = timeline.target(layout, journal.catch_up(layout).state, target)
+        # If the runner died, its last turn is recorded first, or the restore would be its work.
+        if journal.catch_up(current).state.phase in RUNNING:
             from loopmode.run.salvage import stop_interrupted
             from loopmode.views.console import Console
 
-            with Console(layout, live=False) as console:
-                stop_interrupted(layout, console)
+            with Console(current, live=False) as console:
+                stop_interrupted(current, console)
         timeline.restore(layout, wanted, say=print)

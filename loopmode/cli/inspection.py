@@ -21,7 +21,8 @@ def inspect(
     It runs the detectors that watch a live turn, reports every alarm, and exits 0 whatever it finds.
     """
     from loopmode.agents import PROTOCOLS
-    from loopmode.core.secrets import Masker
+    from loopmode.system.layout import Layout
+    from loopmode.system.masking import masker
     from loopmode.views.alarms import Replay, print_account, print_json
 
     if protocol not in PROTOCOLS:
@@ -31,6 +32,6 @@ def inspect(
             raise UsageError(f'"{file}" is a folder. Name the files in it.')
         if not os.access(file, os.R_OK):
             raise UsageError(f'cannot read "{file}". Check its name and its permissions.')
-    mask = Masker(os.environ)
+    mask = masker(Layout.find())
     for file in files:
         (print_json if as_json else print_account)(Replay(file, PROTOCOLS[protocol], mask))

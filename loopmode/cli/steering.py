@@ -110,11 +110,10 @@ def _editing(confirmation: str = "") -> Iterator["Queue"]:
 
 
 def _masked(text: str) -> str:
-    import os
+    from loopmode.system.layout import Layout
+    from loopmode.system.masking import masker
 
-    from loopmode.core.secrets import Masker
-
-    return Masker(os.environ)(text.encode(errors="replace").decode())
+    return masker(Layout.find())(text.encode(errors="replace").decode())
 
 
 def _add(lane: "Lane", text: str, attach: list[Path] | None, *, now: bool = False) -> None:

@@ -21,16 +21,10 @@ CACHES = (
 SECRETS = (
     ".env*", "*.env", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.ppk", "id_rsa", "id_dsa",
     "id_ecdsa*", "id_ed25519*", "id_rsa_*", ".netrc", ".pypirc", ".pgpass", ".git-credentials", "credentials.json",
-    ".ssh", ".aws", ".gnupg",
+    ".ssh", ".aws", ".gnupg", ".npmrc", "secrets.toml", "secrets.yaml", "secrets.yml", "secrets.json", "*.tfvars",
+    "*.tfvars.json", "*service[-_]account*.json", "*service[aA]ccount*.json",
 )  # fmt: skip
 _NO_SECRETS = ("*.example", "*.sample", "*.template", "*.pub")
-
-_TESTS = (
-    "test", "tests", "__tests__", "spec", "testdata", "__snapshots__", "test_*", "tests.*", "test.*", "*_test.*",
-    "*_tests.*", "*.test.*", "*.spec.*", "*_spec.rb", "*Test.*", "*Tests.*", "*.Tests", "*.bats", "*.feature",
-    "conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "noxfile.py", ".coveragerc", "jest.config.*",
-    "vitest.config.*", "playwright.config.*", "cypress.config.*", "karma.conf.*", ".mocharc*", "phpunit.xml*", ".rspec",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -47,20 +41,20 @@ def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
 
 
-def _has_part(path: str, patterns: tuple[str, ...]) -> bool:
+def has_part(path: str, patterns: tuple[str, ...]) -> bool:
     return any(map(_any_of(patterns).match, path.split("/")))
 
 
 def is_own(path: str) -> bool:
-    return _has_part(path, OWN_FILES)
+    return has_part(path, OWN_FILES)
 
 
 def is_cache(path: str) -> bool:
-    return _has_part(path, CACHES)
+    return has_part(path, CACHES)
 
 
 def is_secret(path: str) -> bool:
-    return _has_part(path, SECRETS) and not _any_of(_NO_SECRETS).match(path)
+    return has_part(path, SECRETS) and not _any_of(_NO_SECRETS).match(path)
 
 
 def is_ignore_file(path: str) -> bool:
@@ -87,9 +81,3 @@ def literal_start(glob: str) -> str:
     """The parts of a glob that come before its first wildcard."""
     parts = posixpath.normpath(glob).lstrip("/").split("/")
     return "/".join(itertools.takewhile(set("*?[").isdisjoint, parts))
-
-
-def edited_tests(changes: Iterable[Change], goal_file: str) -> list[str]:
-    """Existing tests, test configuration or the goal file that were edited or deleted."""
-    existing = (change.path for change in changes if change.old is not None)
-    return [path for path in existing if path == posixpath.normpath(goal_file) or _has_part(path, _TESTS)]

@@ -1,8 +1,11 @@
-"""Hides secrets in text: the values of secret-looking environment variables, and well-known key formats."""
+"""Hides secrets in text: secret-looking values from the environment and from files, and well-known key formats."""
 
+import hashlib
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from urllib.parse import quote, unquote
 
 MASK = "[masked]"
@@ -18,6 +21,14 @@ _ORDINARY_NAME = re.compile(
 )
 _PATH = re.compile(r"(?:~|\.\.?)?/[\w.@/ -]*")
 _BASE64 = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Za-z0-9/]{30,}")  # One key in 64 starts with a slash.
+_PLAIN_URL = re.compile(r"[a-z+]+://[\w.:-]+(?:/[a-z._-]*(?:\d(?:\.\d)?)?)*")
+# As in .env, .npmrc, .netrc, TOML, YAML and JSON.
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w.-])([\w.-]++)(?:["']?[ \t]*+[=:]|(?<=password) )[ \t]*+"""
+    r"""(?="((?:\\.|[^"\\]){0,4000}+)"|'([^']{0,4000}+)'|((?:(?! #).){0,4000}+))"""
+)
+_RANDOM = re.compile(r"(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{20}")
+_EVERYDAY_WORD = re.compile(r"[a-z]{,10}")  # Such as `postgres` or `password`, which the project's text is full of.
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}:)([^\s/@]{8,200})(?=@)")
 
 
@@ -58,27 +69,82 @@ def _secrets(name: str, value: str) -> Iterator[str]:
     for _, password in _URL_PASSWORD.findall(value):
         yield from (password, unquote(password))
     is_path = _PATH.fullmatch(value) and not _BASE64.fullmatch(value)
-    if _SECRET_NAME.search(name) and not _ORDINARY_NAME.search(name) and not is_path:
+    is_address = _PLAIN_URL.fullmatch(value) and "WEBHOOK" not in name
+    if _SECRET_NAME.search(name) and not (_ORDINARY_NAME.search(name) or is_path or is_address):
         yield from (value, *value.splitlines())
 
 
+def secrets_in_file(text: str) -> Iterator[str]:
+    """In a file of secrets, a value that looks random is one whatever its name."""
+    for name, *quotings in _ASSIGNMENT.findall(text):
+        value = "".join(quotings).strip()
+        found = [value] if _RANDOM.search(value) else []
+        yield from (word for word in (*found, *_secrets(name.upper(), value)) if not _EVERYDAY_WORD.fullmatch(word))
+
+
+@dataclass(frozen=True)
+class Digest:
+    """Enough to recognise a secret, without holding it."""
+
+    length: int
+    ends: tuple[int, int]  # Three bits of its first and last characters, so that few places need hashing.
+    sha256: str
+
+    def places(self) -> re.Pattern[str]:
+        first, last = (re.escape("".join(chr(code) for code in range(128) if code % 8 != end)) for end in self.ends)
+        return re.compile(rf"[^{first}](?=.{{{self.length - 2}}}[^{last}])", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Digests:
+    salt: str = field(default_factory=lambda: os.urandom(16).hex())
+    known: tuple[Digest, ...] = ()
+
+    def hash(self, text: str) -> str:
+        return hashlib.sha256((self.salt + text).encode(errors="replace")).hexdigest()
+
+    def of(self, secret: str) -> Digest:
+        return Digest(len(secret), (ord(secret[0]) % 8, ord(secret[-1]) % 8), self.hash(secret))
+
+
 class Masker:
-    def __init__(self, environment: Mapping[str, str], also: Iterable[str] = ()) -> None:
+    def __init__(self, environment: Mapping[str, str], also: Iterable[str] = (), seen: Digests | None = None) -> None:
+        """`seen` are secrets that another process knew."""
+        self._seen = seen or Digests()
+        self._values: list[str] = []
         found = (secret for name, value in environment.items() for secret in _secrets(name.upper(), value.strip()))
+        self.add([*found, *also])
+
+    def add(self, secrets: Iterable[str]) -> None:
         spellings = {
             spelling
-            for secret in map(str.strip, (*found, *also))
+            for secret in map(str.strip, secrets)
             if len(secret) >= SHORTEST
             for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"))
         }
-        self._values = sorted(spellings, key=lambda value: (-len(value), value))  # One may hold another.
+        self._values = _longest_first({*self._values, *spellings})
+        unknown = set(self._seen.known).difference(map(self._seen.of, self._values))
+        self._sought = [(digest, digest.places()) for digest in unknown]
+
+    def digests(self) -> Digests:
+        return Digests(self._seen.salt, tuple({*self._seen.known, *map(self._seen.of, self._values)}))
 
     def __call__(self, text: str) -> str:
         if len(text) < SHORTEST:
             return text
-        for value in self._values:
+        for value in _longest_first({*self._values, *self._recognised(text)}) if self._sought else self._values:
             text = text.replace(value, MASK)
         for needle, pattern, replacement in _FORMATS:
             if needle in text:
                 text = pattern.sub(replacement, text)
         return text
+
+    def _recognised(self, text: str) -> Iterator[str]:
+        for digest, places in self._sought:
+            pieces = (text[place.start() : place.start() + digest.length] for place in places.finditer(text))
+            yield from (piece for piece in pieces if self._seen.hash(piece) == digest.sha256)
+
+
+def _longest_first(values: set[str]) -> list[str]:
+    """One may hold another."""
+    return sorted(values, key=lambda value: (-len(value), value))

@@ -1,19 +1,18 @@
 """The one way in for text that a command or a marker stores."""
 
-import os
-
 from loopmode.core.errors import UsageError
-from loopmode.core.secrets import Masker
 from loopmode.core.text import plain
+from loopmode.system.layout import Layout
+from loopmode.system.masking import masker
 
 MAX_LENGTH = 2000
 
 
-def storable(text: str, what: str) -> str:
+def storable(layout: Layout, text: str, what: str) -> str:
     """The text on one line, masked."""
     if len(text) > MAX_LENGTH:
         raise UsageError(f"{what} is over {MAX_LENGTH:,} characters. Put the detail in a file, and name the file.")
-    line = " ".join(Masker(os.environ)(plain(text)).split())
+    line = " ".join(masker(layout)(plain(text)).split())
     if not line:
         raise UsageError(f"{what} is blank. Give the text in quotes.")
     return line

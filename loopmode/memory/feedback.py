@@ -42,8 +42,8 @@ def scope_of(item_id: str) -> Scope:
 
 
 def add(layout: Layout, scope: Scope, text: str, category: str | None = None) -> Item:
-    text = storable(text, "the feedback")
-    category = None if category is None else storable(category, "--category")
+    text = storable(layout, text, "the feedback")
+    category = None if category is None else storable(layout, category, "--category")
     with document(layout, scope).edit() as kept:
         for other in kept.items:
             if not other.resolved and same_words(other.text, text):

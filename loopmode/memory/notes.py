@@ -41,7 +41,7 @@ def add(layout: Layout, kind: Kind, text: str, *, sources: Sequence[str] = (), s
     """Returns the note. One that already stands is not added again."""
     if kind == "instructions":
         raise UsageError("a note is never an instruction. The operator gives those with `loop steer`.")
-    text, supersedes = storable(text, "the note"), tuple(target.upper() for target in supersedes)
+    text, supersedes = storable(layout, text, "the note"), tuple(target.upper() for target in supersedes)
     with summary(layout).edit() as kept:
         notes = everything(layout)
         _check_references(layout, notes, sources, supersedes)

@@ -1,6 +1,5 @@
 """Specs: hard requirements, each closed by evidence. A run never completes while a `must` is open."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,12 +8,12 @@ from typing import Literal, get_args
 
 from loopmode.core import markers
 from loopmode.core.errors import UsageError
-from loopmode.core.secrets import Masker
 from loopmode.core.text import plain, tail
 from loopmode.memory.entry import same_words, storable
 from loopmode.system import journal
 from loopmode.system.documents import Document
 from loopmode.system.layout import Layout
+from loopmode.system.masking import masker
 
 Priority = Literal["must", "should", "nice"]
 Verdict = Literal["met", "partial", "not-met"]
@@ -85,10 +84,10 @@ def add(
     supersedes: str | None = None,
     verify: str | None = None,
 ) -> Spec:
-    text = storable(text, "the spec")
-    area = None if area is None else storable(area, "--area")
+    text = storable(layout, text, "the spec")
+    area = None if area is None else storable(layout, area, "--area")
     if verify is not None:
-        _check_command(verify)
+        _check_command(layout, verify)
     with document(layout).edit() as book:
         old = None if supersedes is None else book.find(supersedes)
         if old and get_args(Author).index(author) > get_args(Author).index(old.author):
@@ -109,9 +108,9 @@ def add(
     return spec
 
 
-def _check_command(command: str) -> None:
-    storable(command, "--verify")
-    if Masker(os.environ)(command) != command:
+def _check_command(layout: Layout, command: str) -> None:
+    storable(layout, command, "--verify")
+    if masker(layout)(command) != command:
         raise UsageError("--verify holds a secret, which is never stored. Refer to it as $NAME, in single quotes.")
 
 
@@ -129,8 +128,8 @@ def _replace(book: Specs, old: Spec, new: Spec) -> None:
 def set_status(
     layout: Layout, spec_id: str, status: Verdict, evidence: str, code: Sequence[str] = (), tests: Sequence[str] = ()
 ) -> Spec:
-    evidence = storable(evidence, "the evidence")
-    traced_code, traced_tests = tuple(map(_trace, code)), tuple(map(_trace, tests))
+    evidence = storable(layout, evidence, "the evidence")
+    traced_code, traced_tests = (tuple(_trace(layout, place) for place in places) for places in (code, tests))
     with document(layout).edit() as book:
         spec = book.find(spec_id)
         if spec.verify:
@@ -140,9 +139,9 @@ def set_status(
     return spec
 
 
-def _trace(place: str) -> str:
+def _trace(layout: Layout, place: str) -> str:
     """A path, perhaps with a line or a test's name after a colon."""
-    trace = storable(place, "the path")
+    trace = storable(layout, place, "the path")
     if not any(path and Path(path).exists() for path in (place, place.partition(":")[0])):
         raise UsageError(f"{trace} does not exist. Give a path from this folder.")
     return trace

@@ -26,7 +26,7 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
     if run.control.pop("reload"):
         upkeep.reload(run)
     missing = salvage(run) if state.crashed else []
-    run.workspace.adopt_protected()
+    upkeep.adopt(run)
     run.control.finish |= unattended and inbox.last_activity(run.layout).finishing
     start = Start(
         pid=os.getpid(),

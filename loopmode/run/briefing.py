@@ -1,6 +1,5 @@
 """Puts a turn's prompt together. The parts that seldom change come first, for the provider's cache."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,6 @@ from loopmode.core import policy
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import split_criteria
 from loopmode.core.queue import Queue, Row
-from loopmode.core.secrets import Masker
 from loopmode.core.settings import Settings
 from loopmode.core.state import State
 from loopmode.core.text import one_line, tail_bytes
@@ -21,6 +19,7 @@ from loopmode.run.rows import expand, message_for
 from loopmode.system import config, inbox, journal
 from loopmode.system.documents import write_atomically
 from loopmode.system.layout import Layout
+from loopmode.system.masking import masker
 from loopmode.system.snapshots import Snapshots
 from loopmode.system.templates import Templates
 from loopmode.turn.driver import Message
@@ -115,6 +114,4 @@ def preview(layout: Layout) -> str:
     rows = [replace(row, text=expand(layout, row.text)) for row in rows]
     folder = Path(state.start.folder) if state.start and settings.worktree else layout.project
     plan = policy.plan(state, settings, time.time(), {row.lane for row in rows})
-    return (
-        Briefing(layout, folder, settings, Templates(layout), state, Masker(os.environ)).prompt(plan, queue, rows).text
-    )
+    return Briefing(layout, folder, settings, Templates(layout), state, masker(layout)).prompt(plan, queue, rows).text

@@ -9,7 +9,7 @@ from loopmode.core.durations import show_duration
 from loopmode.core.errors import UsageError
 from loopmode.core.records import Baseline, Check, Recheck
 from loopmode.core.settings import Settings
-from loopmode.core.text import plain
+from loopmode.core.text import plain, some
 from loopmode.memory import specs
 from loopmode.run.context import Run
 from loopmode.run.upkeep import attend
@@ -31,6 +31,12 @@ def measure(run: Run, iteration: int, command: str | None, settings: Settings | 
     """The result, and a longer excerpt of the output."""
     if not command:
         return Check(), ""
+    if tampered := run.workspace.tampered():
+        detail = run.mask(plain(
+            f"not run: {some(tampered)} is protected, was changed, and cannot be put back. "
+            "Make its folder writable, or remove what is in its place"
+        ))  # fmt: skip
+        return Check(check="error", check_detail=detail), ""
     run.forget_snapshot()
     found = run_check(
         run.keeper, command, settings or run.settings, folder=run.stage.folder, env=run.stage.environment(iteration),
@@ -61,6 +67,7 @@ def take_baseline(run: Run) -> None:
     writes = progress.baseline_writes(run.workspace.changes(before, tree))
     run.workspace.first_seen(progress.UNTOUCHED, 0)
     run.log(Baseline(**vars(check), tree=tree, scale=scale_of(run.settings), check_writes=writes))
+    run.workspace.offer_undo("The check", before, tree)
     if check.check == "error":
         run.notice(f"Warning: the check cannot run ({check.check_detail}). Going on, in case the goal is to write it.")
     elif run.settings.target is not None and check.score is None:
@@ -68,7 +75,7 @@ def take_baseline(run: Run) -> None:
 
 
 def files_before_turn(run: Run) -> str:
-    """Snapshot the files. If they or the check have changed, it runs again, so that the turn gets no credit or blame."""
+    """Snapshot the files. If they or the check changed, it runs again, so that the turn gets no credit or blame."""
     tree, state, settings = run.snapshot(or_the_last=True), run.state, run.settings
     edited = tree != state.tree
     if edited:

@@ -21,7 +21,7 @@ from loopmode.run.casting import Cast, cast
 from loopmode.run.control import Control
 from loopmode.run.stage import Stage
 from loopmode.run.writer import Writer
-from loopmode.system import inbox
+from loopmode.system import inbox, masking
 from loopmode.system.journal import Journal
 from loopmode.system.layout import Layout
 from loopmode.system.notify import Alerts
@@ -34,6 +34,7 @@ from loopmode.turn.agent import Standby
 # A snapshot this young stands in for a new one: no person's edit fits between the two.
 SNAPSHOT_IS_FRESH_SECONDS = 0.05
 NOTICE_CHARACTERS = 20_000  # Room for a goal file.
+PATH_FIELDS = ("files", "put_back", "edited_tests", "check_writes", "doubtful")
 LITTER = tuple(pattern for adapter in PRESETS.values() for pattern in adapter.litter)
 
 
@@ -79,7 +80,9 @@ class Run:
         return self.journal.state
 
     def log(self, record: Record) -> None:
-        self.journal.append(record)
+        """A file's name may hold a secret too."""
+        paths = {name: tuple(map(self.mask, named)) for name in PATH_FIELDS if (named := getattr(record, name, ()))}
+        self.journal.append(replace(record, **paths) if paths else record)  # type: ignore[arg-type]
 
     def notice(self, message: str, alert: Literal["stuck", "fatal", "check", "disk"] | None = None) -> None:
         self.log(Notice(message=head(self.mask(message), NOTICE_CHARACTERS), alert=alert))
@@ -123,7 +126,7 @@ def open_run(layout: Layout, settings: Settings, display: Display) -> Iterator[R
         keeper = stack.enter_context(Keeper(goal.run))
         folder = work_folder(layout, settings, goal.run)
         stage = Stage.set_up(layout, folder, agent_path=start.program.rpartition("/")[0] if start else "")
-        mask = Masker(stage.inherited, also=settings.notify)
+        mask = masking.masker(layout, also=settings.notify)
         transcripts = Transcripts(layout, settings, mask)
         stack.callback(transcripts.close)
         run = Run(
@@ -131,7 +134,13 @@ def open_run(layout: Layout, settings: Settings, display: Display) -> Iterator[R
             Standby(keeper), queue=inbox.queue(layout).read(),
         )  # fmt: skip
         run.workspace = Workspace(
-            layout, folder, settings, litter=LITTER, notice=run.notice, progress=display.snapshot_progress
+            layout,
+            folder,
+            settings,
+            litter=LITTER,
+            notice=run.notice,
+            progress=display.snapshot_progress,
+            found_secrets=lambda files: masking.learn(mask, layout, folder, files),
         )
         current: Callable[[], Settings] = lambda: run.settings  # noqa: E731
         alerts = Alerts(keeper, current, folder=layout.project, env=stage.inherited, goal=goal.goal, notice=run.notice)

@@ -1,6 +1,5 @@
 """A checklist of the setup. It calls no model."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Literal
 
 from loopmode.core.errors import UsageError
-from loopmode.core.secrets import Masker
 from loopmode.core.settings import Settings
 from loopmode.core.text import number, one_line
 from loopmode.run.casting import Cast, Player, cast, locate, require_abilities
@@ -19,6 +17,7 @@ from loopmode.system import config, inbox, journal, lock, notify, process
 from loopmode.system.check import run_check
 from loopmode.system.git import require_git
 from loopmode.system.layout import Layout
+from loopmode.system.masking import masker
 
 LOW_DISK_BYTES = 200_000_000
 VERSION_SECONDS = 60
@@ -57,7 +56,7 @@ def examine(layout: Layout, flags: config.Values) -> Iterator[Finding]:
 
 
 def _finding(name: str, look: Callable[[], str]) -> Finding:
-    mask = Masker(os.environ)
+    mask = masker(Layout.find())
     try:
         return Finding(name, "ok", mask(look()))
     except _Skipped as reason:

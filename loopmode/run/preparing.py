@@ -37,6 +37,7 @@ def prepare(run: Run, source: Path | None) -> Stop:
             continue
         start = TurnStart(iteration=0, role="prepare", agent=player.name, model=player.model, before=run.snapshot())
         reply = play(run, player, start, _prompt(run, source), [])
+        run.workspace.offer_undo("Preparing", start.before, ends[-1].after)
         if ends[-1].failure:
             settling.fail(run, ends[-1].failure, 0)
         elif ends[-1].cut != "stop":
@@ -87,7 +88,9 @@ def _review(run: Run, reply: str) -> Stop:
     command = run.settings.check or (named if named and MASK not in named else found)
     if command:
         config.store_settings(run.layout, {"check": command})
+        before = run.snapshot()
         check, _ = checks.measure(run, 0, command)
+        run.workspace.offer_undo("The check", before, run.snapshot())
         score = "no score" if check.score is None else f"score {number(check.score)}"
         run.notice(
             f"Check: {command}\n{check.check} ({check.check_detail}), {score}\n{check.check_output[-600:]}".strip()

@@ -4,10 +4,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from loopmode.core.errors import UsageError
-from loopmode.core.secrets import Masker
 from loopmode.core.settings import Settings
 from loopmode.run.casting import Player
 from loopmode.run.stage import Stage
+from loopmode.system.masking import masker
 from loopmode.system.process import Keeper
 from loopmode.system.templates import Templates
 from loopmode.turn.agent import Agent, Recipe
@@ -27,7 +27,7 @@ def resolve_model(keeper: Keeper, stage: Stage, player: Player, settings: Settin
         Agent.boot(keeper, adapter, Recipe.of(adapter, "", pty=player.pty)), None, settings, Templates(stage.layout)
     )
     turn.run()
-    failure = failure_of(turn, Masker(stage.inherited), changed_files=False, now=datetime.now().astimezone())
+    failure = failure_of(turn, masker(stage.layout), changed_files=False, now=datetime.now().astimezone())
     if failure and failure.kind == "fatal":
         raise UsageError(f"{failure.message.rstrip('.')}. {failure.fix}".strip())
     return turn.tally.model

@@ -1,6 +1,5 @@
 """From a command line to a run that is ready to open. Nothing is changed until all of the input is known to be good."""
 
-import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from dataclasses import replace
 from loopmode.core import endings
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import checked_goal
-from loopmode.core.secrets import MASK, Masker
+from loopmode.core.secrets import MASK
 from loopmode.core.settings import Settings
 from loopmode.core.state import RUNNING, State
 from loopmode.run import goals
@@ -20,6 +19,8 @@ from loopmode.run.salvage import stop_interrupted
 from loopmode.system import config, journal, notify
 from loopmode.system.git import require_git
 from loopmode.system.layout import Layout
+from loopmode.system.masking import masker
+from loopmode.system.worktree import require_movable_check
 
 
 @contextmanager
@@ -48,7 +49,7 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
         goal = checked_goal(text)
     else:
         goal = state.goal.goal if state.goal else goals.goal_in_file(layout, config.load_settings(layout, flags))
-    goal = Masker(os.environ)(goal)
+    goal = masker(layout)(goal)
     replaces = text is not None and goals.replaces_the_run(state, goal)
     settings = config.load_settings(None if replaces else layout, flags)
     stored, notices = {name: value for name, value in flags.items() if name != "detach"}, []
@@ -76,6 +77,7 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
 
 def require_sense(layout: Layout, settings: Settings) -> None:
     notify.validate(settings)
+    require_movable_check(layout, settings)
     goals.read_limited(layout.project / settings.file)
 
 

@@ -1,5 +1,6 @@
 """Picking up after a runner that died, and laying a run down."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from loopmode.core import endings
@@ -9,6 +10,7 @@ from loopmode.run.context import Display, Run, open_run
 from loopmode.run.settling import settle_rows
 from loopmode.run.turns import put_back_protected
 from loopmode.system import config, inbox
+from loopmode.system.homecoming import how_to_merge
 from loopmode.system.layout import Layout
 
 
@@ -39,6 +41,9 @@ def lay_down(run: Run, stop: Stop, *, pause_queue: bool) -> None:
     if pause_queue and run.queue.pending():
         with run.editing_queue() as queue:
             queue.paused = True
+    if run.settings.worktree:
+        with suppress(OSError):  # Nothing may keep the stop out of the log.
+            run.notice(how_to_merge(run.layout, run.stage.folder, run.snapshot()))
     run.log(replace(stop, edited_tests=run.state.edited_tests))
 
 

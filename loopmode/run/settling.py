@@ -11,9 +11,10 @@ from dataclasses import replace
 
 from loopmode.core import policy, progress
 from loopmode.core.backoff import respond
-from loopmode.core.paths import Change, edited_tests
+from loopmode.core.paths import Change
 from loopmode.core.records import Compaction, Dropped, Failure, Iteration, Recheck, TurnEnd, TurnStart
 from loopmode.core.state import State
+from loopmode.core.testfiles import may_concern_tests
 from loopmode.core.text import one_line, some
 from loopmode.memory import feedback, specs
 from loopmode.run import checks
@@ -106,11 +107,11 @@ def _edited_tests(
     state, folder = run.state, run.stage.folder
     goal_file = os.path.relpath(folder / run.settings.file, folder)
     since_last = run.workspace.changes(state.judged_tree, turn.before) + by_turn
-    as_edits = (replace(change, old=change.old or "") for change in since_last)
-    if state.baseline is None or not (state.edited_tests or edited_tests(as_edits, goal_file)):
+    is_due = state.edited_tests or any(may_concern_tests(change.path, goal_file) for change in since_last)
+    if state.baseline is None or not is_due:
         return state.doubtful
     checks_alone = set(writes) - {change.path for change in by_turn} - set(state.edited_tests)
-    edited = edited_tests(run.workspace.changes(state.baseline.tree, tree), goal_file)
+    edited = run.workspace.edited_tests(state.baseline.tree, tree, goal_file)
     return tuple(sorted({*edited, *state.doubtful} - checks_alone))
 
 

@@ -39,6 +39,8 @@ def take_turn(run: Run) -> None:
         iteration=iteration, reasons=plan.reasons, role=plan.role, agent=player.name, model=player.model,
         fallback=plan.fallback, before=before, head=run.workspace.head() if settings.keep_best else None,
     )  # fmt: skip
+    if settings.keep_best:
+        run.workspace.begin_turn()
     reply = play(run, player, start, prompt, rows)
     specs.close_from_reply(run.layout, reply)
 

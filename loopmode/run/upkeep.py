@@ -13,7 +13,7 @@ from loopmode.core.text import some
 from loopmode.memory import feedback, specs
 from loopmode.run.casting import workable_cast
 from loopmode.run.context import Run
-from loopmode.system import config, inbox, notify
+from loopmode.system import config, homecoming, inbox, masking, notify
 from loopmode.system.documents import write_atomically
 from loopmode.system.journal import DISK_FULL
 
@@ -54,13 +54,25 @@ def reload(run: Run) -> None:
     run.templates.forget()
     run.standby.discard()
     keep_spares(run)
-    protected = run.workspace.adopt_protected()
+    protected = adopt(run)
     changes = run.workspace.changes(turn.before, run.snapshot()) if turn and protected else []
     doubtful = tuple(change.path for change in changes if change.path in protected)
     message = "Reloaded the settings and the prompts" + (f", and protected {some(protected)}." if protected else ".")
     if doubtful:
         message += f" {some(doubtful)} changed during this turn, perhaps by the agent's hand, and will be reviewed."
     return run.log(Reload(message=run.mask(message), doubtful=doubtful))
+
+
+def adopt(run: Run) -> list[str]:
+    """Take the operator's secrets and protected files as they are now, and return the latter."""
+    masking.learn(run.mask, run.layout, run.stage.folder)
+    protected = run.workspace.adopt_protected()
+    if run.settings.worktree:
+        if not run.state.start or run.state.start.folder != str(run.stage.folder):
+            homecoming.mark_origin(run.layout, run.snapshot())
+        elif message := homecoming.misplaced_edits(run.layout, run.stage.folder, [run.settings.file, *protected]):
+            run.notice(message)
+    return protected
 
 
 def keep_spares(run: Run) -> None:
@@ -80,6 +92,7 @@ def repair(run: Run) -> None:
     if run.journal.put_back():
         run.stage.install_loop()
         run.transcripts.put_back()
+        masking.learn(run.mask, layout, run.stage.folder)
         inbox.queue(layout).write(run.queue)
         for path, content in run.spares.items():
             write_atomically(path, content)

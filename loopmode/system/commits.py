@@ -39,6 +39,7 @@ class Ledger:
     agents: list[str] = field(default_factory=list)
     under_way: list[str] = field(default_factory=list)  # In a commit that the user's index may not know of yet.
     parent: str | None = None  # Of that commit.
+    restored: str | None = None  # A state of the run that `loop restore` has brought back since the last turn.
 
 
 class Commits:
@@ -69,6 +70,19 @@ class Commits:
         if paths:
             self._ledger.users, self._head = sorted({*self._ledger.users, *paths}), ""
             self._save()
+
+    def note_restored(self, tree: str | None) -> None:
+        self._ledger.restored = tree
+        self._save()
+
+    def note_between_turns(self, paths: set[str], differing_from: Callable[[str], set[str]]) -> None:
+        """Changes are the user's, except where a file is just as a restore left it."""
+        if restored := self._ledger.restored:
+            users = paths & differing_from(restored)
+            self.note_agents(paths - users, others=users)
+            self.note_restored(None)
+        else:
+            self.note_users(paths)
 
     def note_agents(self, paths: set[str], *, others: set[str]) -> None:
         """`others` changed during the check: its output, or the user's edits."""

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from loopmode.core.paths import Change, is_cache, is_own, literal_start, matches, parents
-from loopmode.core.scripts import check_scripts
+from loopmode.core.scripts import SUFFIXES, check_scripts
 from loopmode.core.settings import Settings
 from loopmode.core.text import plain, some
 from loopmode.system import checkout, outputs
@@ -23,45 +24,77 @@ class Reference:
     tree: str = EMPTY  # The snapshot at the time.
     globs: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # Path -> entry.
+    stuck: dict[str, str | None] = field(default_factory=dict)  # Path -> the entry that could not be replaced.
+
+
+def stored_reference(layout: Layout) -> Document[Reference]:
+    return Document(layout.run / "protected.json", Reference)
+
+
+def scripts_of(command: str | None, folder: Path) -> list[str]:
+    return check_scripts(command or "", lambda path: _is_script(folder / path))
+
+
+def _is_script(file: Path) -> bool:
+    with suppress(OSError):
+        if not file.is_file():
+            return False
+        if file.suffix.lower() in SUFFIXES or (not file.suffix and os.access(file, os.X_OK)):
+            return True
+        with file.open("rb") as opened:
+            return opened.read(2) == b"#!"
+    return False
 
 
 class Protection:
     def __init__(self, layout: Layout, folder: Path, recorder: Recorder, notice: Callable[[str], None]) -> None:
         self._folder, self._recorder, self._notice = folder, recorder, notice
         self._snapshots = Snapshots(layout)
-        self._document = Document(layout.run / "protected.json", Reference)
+        self._document = stored_reference(layout)
         self._reference = self._document.read()
         self._intact = EMPTY  # A snapshot without tampering. Only what has changed since then needs a look.
         self._spare_copies: dict[str, bytes] = {}
-        self._scripts: tuple[str | None, set[str]] = (None, set())
         self._keep_spare_copies()
         recorder.include(self._reference.files)
 
     def paths(self) -> list[str]:
         return sorted(self._reference.files)
 
+    def tampered(self) -> list[str]:
+        """Those that could not be put back, and are still as the agent left them."""
+        stuck = self._reference.stuck
+        return sorted(path for path in stuck if checkout.entry_on_disk(self._folder, path) == stuck[path])
+
     def adopt(self, tree: str, settings: Settings) -> None:
         globs = tuple(glob.removeprefix(f"{self._folder}/") for glob in settings.protect)
-        self._reference, self._intact = Reference(tree, globs), EMPTY
-        self._add({*self._existing_scripts(settings), *(self._matching(tree, globs) if globs else ())}, settings)
+        paths = {*self._existing_scripts(settings), *(self._matching(tree, globs) if globs else ())}
+        if unmatched := [glob for glob in globs if not any(matches(path, [glob]) for path in paths)]:
+            self._notice(plain(f"--protect matches no file: {some(unmatched)}"))
+        # What the agent left in the way is no edit of the operator's.
+        old = self._reference
+        stuck = {path: old.stuck[path] for path in self.tampered() if path in paths or old.stuck[path] is None}
+        stuck = {path: entry for path, entry in stuck.items() if self._snapshots.has(old.files.get(path, EMPTY))}
+        files = {path: entry for path, entry in old.files.items() if path in stuck}
+        self._reference = Reference(tree, globs, files, stuck)
+        self._add(paths - stuck.keys(), settings)
 
     def put_back(self, settings: Settings) -> list[str]:
         if not self._document.path.exists():
             self._recover()
         files = self._reference.files
         scripts = self._existing_scripts(settings)
-        changed: list[str] = []
+        applied = checkout.Applied()
         if self._reference.globs or any(checkout.entry_on_disk(self._folder, path) != files[path] for path in files):
             # The snapshot comes first, so that it holds whatever is about to be replaced.
             tree = self._recorder.snapshot(settings.max_files)
             applied = checkout.apply(self._folder, self._snapshots, self._tampering(tree, scripts))
-            if applied.spared:
-                self._notice(plain(f"Protected, but not put back, since no snapshot holds it: {some(applied.spared)}"))
-            changed = applied.done
             scripts = self._existing_scripts(settings)
+        if applied.spared or self._reference.stuck:
+            self._reference.stuck = {path: checkout.entry_on_disk(self._folder, path) for path in applied.spared}
+            self._document.write(self._reference)
         if (appeared := scripts - files.keys()) and (appeared := appeared - self._recorder.withheld()):
             self._add(appeared, settings)
-        return changed
+        return applied.done
 
     def _tampering(self, tree: str, scripts: set[str]) -> list[Change]:
         files, globs = self._reference.files, self._reference.globs
@@ -75,7 +108,7 @@ class Protection:
         added = {path for path in others - scripts if matches(path, globs)}
         known = self._reference.tree if self._snapshots.has(self._reference.tree) else tree
         added -= self._recorder.unseen_by(known, added)
-        paths = (files.keys() & suspects) | in_the_way | added
+        paths = (files.keys() & suspects) | in_the_way | added | self._reference.stuck.keys()
         found = (Change(path, checkout.entry_on_disk(self._folder, path), files.get(path)) for path in paths)
         tampering = [change for change in found if change.old != change.new]
         if not tampering:
@@ -99,9 +132,7 @@ class Protection:
     def _existing_scripts(self, settings: Settings) -> set[str]:
         """With the files that they link to."""
         command = None if settings.no_protect else settings.check
-        if command != self._scripts[0]:
-            self._scripts = (command, set(check_scripts(command or "")))
-        existing = [self._folder / path for path in self._scripts[1] if os.path.isfile(self._folder / path)]  # noqa: PTH113
+        existing = [self._folder / path for path in scripts_of(command, self._folder)]
         return outputs.inside(self._folder, [str(path) for script in existing for path in (script, script.resolve())])
 
     def _matching(self, tree: str, globs: tuple[str, ...]) -> Iterator[str]:

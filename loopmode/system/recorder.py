@@ -59,9 +59,10 @@ class Recorder:
         litter: Sequence[str],
         notice: Callable[[str], None],
         progress: Callable[[int, int], None] | None,
+        found_secrets: Callable[[list[str]], None] | None,
     ) -> None:
         self._layout, self._folder, self._repository = layout, folder, repository
-        self._notice, self._progress = notice, progress
+        self._notice, self._progress, self._found_secrets = notice, progress, found_secrets
         self._snapshots = Snapshots(layout)
         self._document = Document(layout.run / "left-out.json", LeftOut)
         self._left_out = self._document.read()
@@ -229,6 +230,8 @@ class Recorder:
         self._left_out.noticed |= new
         for why in sorted(set(new.values())):
             paths = sorted(path for path in new if new[path] == why)
+            if why == SECRET and self._found_secrets:
+                self._found_secrets(paths)
             self._notice(plain(f"Left out of snapshots, reverts and commits ({why}): {some(paths)}"))
         self._document.write(self._left_out)
 

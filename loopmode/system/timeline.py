@@ -12,7 +12,9 @@ from loopmode.core.state import State
 from loopmode.core.text import count, head, plain, some
 from loopmode.system import config, journal
 from loopmode.system.git import require_git
+from loopmode.system.homecoming import how_to_merge
 from loopmode.system.layout import Layout
+from loopmode.system.masking import masker
 from loopmode.system.snapshots import ID_DIGITS, Snapshots
 from loopmode.system.workspace import Workspace
 from loopmode.system.worktree import is_run_worktree
@@ -22,6 +24,7 @@ from loopmode.system.worktree import is_run_worktree
 class Target:
     tree: str
     label: str
+    is_the_runs: bool = True  # A snapshot that is named by its id may hold the user's own edits.
 
 
 def iteration(layout: Layout, name: str | None) -> Iteration:
@@ -40,10 +43,11 @@ def target(layout: Layout, state: State, name: str) -> Target:
     """By an iteration's number, `best`, or a snapshot's id."""
     require_git()
     if re.fullmatch(rf"[0-9a-f]{{{ID_DIGITS},40}}", name):
-        if tree := Snapshots(layout).find(name):
-            return Target(tree, f"snapshot {name}")
-        raise UsageError(f"there is no snapshot {name}. `loop log` shows the ids that `loop restore` printed.")
-    if number := _number(state, name):
+        return _by_id(layout, state, name)
+    number = _number(state, name)
+    if name == "best" and state.best_tree:
+        return Target(state.best_tree, f"the best, iteration {number}")
+    if number:
         return Target(_record(layout, state, number).after, f"iteration {number}")
     if state.baseline is None:
         raise UsageError("the run has not begun, so there is nothing to restore.")
@@ -52,14 +56,18 @@ def target(layout: Layout, state: State, name: str) -> Target:
 
 def restore(layout: Layout, target: Target, say: Callable[[str], None]) -> None:
     """The caller holds the folder."""
+    mask = masker(layout)
     with journal.Journal(layout) as log:
 
         def notice(message: str) -> None:
-            log.append(Notice(message=plain(message)))
-            say(plain(message))
+            log.append(Notice(message=mask(plain(message))))
+            say(mask(plain(message)))
 
         settings = Settings(max_files=config.load_settings(layout).max_files)
-        workspace = Workspace(layout, _folder(layout, log.state), settings, litter=(), notice=notice)
+        folder = _folder(layout, log.state)
+        if not folder.is_dir():
+            raise UsageError(f"the run's worktree {folder} is gone. `loop resume` makes it again.")
+        workspace = Workspace(layout, folder, settings, litter=(), notice=notice)
         present = workspace.snapshot()
         if present == target.tree:
             say(f"The files are already those of {target.label}.")
@@ -67,20 +75,33 @@ def restore(layout: Layout, target: Target, say: Callable[[str], None]) -> None:
         _require(layout, present, target.tree)
         # Said first, so that it is known even if the restore is cut short.
         notice(f"Restoring {target.label}. To undo: loop restore {present[:ID_DIGITS]}")
-        applied = workspace.restore(present, target.tree)
+        applied = workspace.restore(present, target.tree, is_the_runs=target.is_the_runs)
         notice(f"Restored {count(len(applied.done), 'file')}" + (f": {some(applied.done)}" if applied.done else "."))
         if applied.spared:
             notice(f"Left alone, being ignored or in no snapshot: {some(applied.spared)}")
+        if protected := sorted(set(applied.done).intersection(workspace.protected())):
+            notice(f"That changed {some(protected)}, which is protected. A resumed run takes this version for yours.")
+        if folder != layout.project:
+            notice(how_to_merge(layout, folder, workspace.snapshot()))
+
+
+def _by_id(layout: Layout, state: State, name: str) -> Target:
+    """All runs share the store, but a snapshot belongs in the folder where it was taken."""
+    tree, start = Snapshots(layout).find(name), name[:ID_DIGITS].encode()
+    runs = (layout, Layout(layout.project), *reversed(layout.archived_runs()))
+    owner = next((run for run in runs if any(start in line for line in journal.lines(run.log))), None)
+    if not (tree and owner):
+        raise UsageError(f"there is no snapshot {name}. `loop log` shows the ids that `loop restore` printed.")
+    if (folder := _folder(owner, journal.catch_up(owner).state)) != _folder(layout, state):
+        fix = f"Add `--run {owner.archived}`" if owner.archived else "Leave out --run"
+        raise UsageError(f"snapshot {name} is of {folder}, where another run worked. {fix} to restore it there.")
+    return Target(tree, f"snapshot {name}", is_the_runs=False)
 
 
 def _folder(layout: Layout, state: State) -> Path:
     """A project may have been moved or copied since its run, so only a worktree is taken from the log."""
     logged = Path(state.start.folder) if state.start and state.start.folder else layout.project
-    if not is_run_worktree(logged):
-        return layout.project
-    if not logged.is_dir():
-        raise UsageError(f"the run's worktree {logged} is gone. `loop resume` makes it again.")
-    return logged
+    return logged if is_run_worktree(logged) else layout.project
 
 
 def _number(state: State, name: str) -> int:

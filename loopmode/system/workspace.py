@@ -1,11 +1,13 @@
 """The files that a run works on: all that the runner does to them goes through here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from loopmode.core.errors import UsageError
 from loopmode.core.paths import NOTES, Change
 from loopmode.core.settings import Settings
+from loopmode.core.testfiles import edited_tests
 from loopmode.core.text import plain, some
 from loopmode.system import checkout
 from loopmode.system.commits import Commits, Committed, Run
@@ -13,7 +15,7 @@ from loopmode.system.git import GitError, Repository
 from loopmode.system.layout import Layout
 from loopmode.system.protection import Protection
 from loopmode.system.recorder import Recorder
-from loopmode.system.snapshots import ID_DIGITS, Snapshots
+from loopmode.system.snapshots import EMPTY, ID_DIGITS, Lost, Snapshots
 
 
 class Workspace:
@@ -26,6 +28,7 @@ class Workspace:
         litter: Sequence[str],
         notice: Callable[[str], None],
         progress: Callable[[int, int], None] | None = None,
+        found_secrets: Callable[[list[str]], None] | None = None,
     ) -> None:
         self.settings = settings
         self.snapshots = Snapshots(layout)
@@ -35,7 +38,15 @@ class Workspace:
             repository.hide_loop_folder()
         elif settings.commit:
             raise UsageError(f"--commit needs a git repository, and {folder} is in none. Run `git init` first.")
-        self._recorder = Recorder(layout, self._folder, repository, litter=litter, notice=notice, progress=progress)
+        self._recorder = Recorder(
+            layout,
+            self._folder,
+            repository,
+            litter=litter,
+            notice=notice,
+            progress=progress,
+            found_secrets=found_secrets,
+        )
         self._protection = Protection(layout, self._folder, self._recorder, notice)
         self._commits = Commits(layout, repository, notice) if repository else None
         self._rewrites: tuple[tuple[str, str], ...] = ()  # The last two turns whose files changed during the check.
@@ -49,6 +60,23 @@ class Workspace:
 
     def changes(self, a: str, b: str) -> list[Change]:
         return self.snapshots.changes(a, b)
+
+    def edited_tests(self, a: str, b: str, goal_file: str) -> list[str]:
+        def read(entry: str) -> str:
+            with suppress(Lost):
+                return self.snapshots.read(entry).decode("utf-8-sig", errors="replace")
+            return ""
+
+        return edited_tests(self.changes(a, b), goal_file, read)
+
+    def offer_undo(self, who: str, a: str, b: str) -> None:
+        """For changes before the baseline, which `loop restore 0` does not reach."""
+        if existing := [change.path for change in self.changes(a, b) if change.old]:
+            self._notice(plain(f"{who} changed your {some(existing)}. To undo that: loop restore {a[:ID_DIGITS]}"))
+
+    def begin_turn(self) -> None:
+        """Notes the time by the file system's clock, which is the one that dates the turn's files."""
+        (self._layout.run / "turn-began").touch()
 
     def head(self) -> str | None:
         return self._repository.head() if self._repository else None
@@ -73,6 +101,9 @@ class Workspace:
     def protected(self) -> list[str]:
         return self._protection.paths()
 
+    def tampered(self) -> list[str]:
+        return self._protection.tampered()
+
     def note_uncommitted(self) -> None:
         """Before the baseline: whatever is uncommitted now is the user's, and is never committed."""
         if self._commits:
@@ -80,7 +111,7 @@ class Workspace:
 
     def note_user_changes(self, a: str, b: str) -> None:
         if self._commits:
-            self._commits.note_users(self._changed(a, b))
+            self._commits.note_between_turns(self._changed(a, b), lambda restored: self._changed(restored, b))
 
     def note_iteration(self, before: str, after: str, *, checked: str, tree: str) -> None:
         """Whose changes are whose, given the snapshots around a turn and around its check."""
@@ -109,7 +140,8 @@ class Workspace:
         overruled, protected = self._changed(after, checked), set(self.protected())
         paths = self._changed(before, after) - overruled - protected - set(NOTES)
         present = self._as_formatted(after)
-        applied = self._go_back(before, [change for change in self.changes(present, before) if change.path in paths])
+        changes = [change for change in self.changes(present, before) if change.path in paths]
+        applied = self._go_back(before, changes, spare=self._only_copies(before, changes))
         if applied.spared:
             self._notice(plain(f"Not reverted, being changed since the turn or older than it: {some(applied.spared)}"))
         if rewritten := sorted(self._changed(after, present).intersection(applied.done)):
@@ -123,8 +155,10 @@ class Workspace:
                 self._notice(f"The revert is in the files but in no commit: {error}")
         return applied.done
 
-    def restore(self, present: str, target: str) -> checkout.Applied:
+    def restore(self, present: str, target: str, *, is_the_runs: bool = False) -> checkout.Applied:
         """Bring back a snapshot. `present` is one that was just taken, and restoring that one undoes this."""
+        if self._commits and is_the_runs:
+            self._commits.note_restored(target)
         return self._go_back(target, self.changes(present, target))
 
     def _as_formatted(self, after: str) -> str:
@@ -137,11 +171,22 @@ class Workspace:
                 return tree
         return after
 
+    def _only_copies(self, before: str, changes: list[Change]) -> set[str]:
+        """Files older than the turn that its first snapshot holds nowhere: ignored ones that the agent renamed."""
+        older: dict[str, str] = {}
+        for change in changes:
+            with suppress(OSError):
+                began = (self._layout.run / "turn-began").stat().st_mtime_ns
+                if change.old and (self._folder / change.path).lstat().st_mtime_ns < began:
+                    older[change.path] = change.old.split()[1]
+        held = {change.new.split()[1] for change in self.changes(EMPTY, before) if change.new} if older else set()
+        return {path for path, blob in older.items() if blob not in held}
+
     def _changed(self, a: str, b: str) -> set[str]:
         return {change.path for change in self.changes(a, b)}
 
-    def _go_back(self, target: str, changes: list[Change]) -> checkout.Applied:
+    def _go_back(self, target: str, changes: list[Change], spare: Collection[str] = ()) -> checkout.Applied:
         extra = [change.path for change in changes if change.new is None]
-        older = self._recorder.unseen_by(target, extra)
+        older = self._recorder.unseen_by(target, extra).union(spare)
         applied = checkout.apply(self._folder, self.snapshots, (c for c in changes if c.path not in older))
         return checkout.Applied(applied.done, sorted([*applied.spared, *older]))

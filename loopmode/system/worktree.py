@@ -6,18 +6,17 @@ The folder lies outside the project, so that neither the project's tools nor del
 import hashlib
 import os
 import re
-import shlex
 import shutil
 from pathlib import Path
 
 from loopmode.core.errors import UsageError
 from loopmode.core.paths import CACHES, OWN_FILES, is_cache, is_own
-from loopmode.core.scripts import check_scripts
 from loopmode.core.settings import Settings
 from loopmode.system import outputs
 from loopmode.system.checkout import is_beyond_link
 from loopmode.system.git import GitError, Repository, line, split, user_git
 from loopmode.system.layout import Layout
+from loopmode.system.protection import scripts_of
 
 _APPLICATION = "loopmode"
 
@@ -44,17 +43,11 @@ def work_folder(layout: Layout, settings: Settings, run: str) -> Path:
     return (top / repository.prefix).resolve()
 
 
-def how_to_merge(folder: Path) -> str:
-    """Where the work of a `--worktree` run is, and how to bring it home."""
-    try:
-        branch = line(user_git(folder, "branch", "--show-current") or user_git(folder, "rev-parse", "HEAD"))
-        is_dirty = bool(user_git(folder, "status", "--porcelain"))
-    except OSError:
-        return f"The work is in {folder}."
-    git = f"git -C {shlex.quote(str(folder))}"
-    steps = [f"{git} add -A && {git} commit -m 'Work from loop'    # after a look at `git status` there"] * is_dirty
-    steps.append(f"git merge {shlex.quote(branch)}")
-    return f"The work is in {folder}, on the branch {branch}. To merge it:" + "".join(f"\n  {step}" for step in steps)
+def require_movable_check(layout: Layout, settings: Settings) -> None:
+    """A script that is named by its place in the checkout would run there, where nothing protects it."""
+    absolute = filter(os.path.isabs, scripts_of(settings.check, layout.project) if settings.worktree else ())
+    for path in outputs.inside(layout.project.resolve(), absolute):
+        raise UsageError(f"with --worktree, the check must run the worktree's {path}. Name it by its relative path.")
 
 
 def is_run_worktree(folder: Path) -> bool:
@@ -85,7 +78,7 @@ def _add(repository: Repository, top: Path, branch: str) -> None:
 
 def _copy_uncommitted(layout: Layout, repository: Repository, settings: Settings, top: Path) -> None:
     source = repository.top
-    needed = [str(repository.folder / path) for path in (settings.file, *check_scripts(settings.check or ""))]
+    needed = [str(layout.project / path) for path in (settings.file, *scripts_of(settings.check, layout.project))]
     submodules = {row.partition("\t")[2] for row in split(user_git(source, "ls-files", "-zs")) if row[:6] == "160000"}
     paths = repository.uncommitted(everywhere=True) | submodules
     paths |= outputs.inside(source, filter(os.path.isfile, needed))  # Even if they are ignored.

@@ -18,12 +18,12 @@ from loopmode.core import text
 from loopmode.core.durations import show_duration
 from loopmode.core.errors import UsageError
 from loopmode.core.records import Outcome
-from loopmode.core.secrets import Masker
 from loopmode.core.state import State, tokens
 from loopmode.memory import specs
 from loopmode.system import journal
 from loopmode.system.documents import read_text
 from loopmode.system.layout import Layout
+from loopmode.system.masking import masker
 from loopmode.system.snapshots import Snapshots
 from loopmode.views import scale, stats, words
 from loopmode.views.status import Status
@@ -67,7 +67,7 @@ def _leave_out_of_snapshots(layout: Layout, output: Path) -> None:
 
 
 def render(layout: Layout) -> str:
-    mask, snapshots = Masker(os.environ), Snapshots(layout)
+    mask, snapshots = masker(layout), Snapshots(layout)
     status, totals = Status.read(layout), stats.read_stats(layout.log)
     story = gather(journal.entries(layout.log, "iteration", "turn_end", "error", "notice", "steering"))
     environment = _environment(mask)

@@ -35,6 +35,35 @@ def test_restore_brings_back_any_iteration_and_can_be_undone(project):
     assert project.status()["phase"] == "paused"
 
 
+def test_the_best_is_the_files_that_were_scored(project):
+    project.write("score", "1")
+    project.loop("start", "Work", *project.agent({"say": "Nothing"}), *SCORE, "--max", 1)
+    project.write("score", "9")
+    project.loop("resume", "--max", 2)
+    project.write("score", "2")
+    project.loop("restore", "best")
+    assert project.read("score") == "9"
+
+
+def test_an_archived_run_can_be_read_and_restored(project):
+    play(project, "echo one > a", "echo two > a")
+    project.loop("goal", "Mistyped")
+    assert "+one" in project.loop("diff", 1, "--run", "last").stdout
+    undo = project.loop("restore", 1, "--run", "last").stdout.partition("To undo: loop ")[2].split()[:2]
+    assert project.read("a") == "one\n"
+    project.loop(*undo)
+    assert project.read("a") == "two\n"
+
+
+def test_a_worktrees_snapshot_never_lands_in_the_checkout(project):
+    play(project, "touch a", flags=["--worktree"])
+    undo = project.loop("restore", 0).stdout.partition("To undo: loop ")[2].split()[:2]
+    project.loop("goal", "Other")
+    assert "--run" in project.loop(*undo, code=2).stderr
+    assert "Restored 1 file" in project.loop(*undo, "--run", "last").stdout
+    assert not (project.path / "a").exists()
+
+
 def test_bad_targets_change_nothing(project):
     assert "no run here" in project.loop("restore", 1, code=2).stderr
     play(project, "touch a")

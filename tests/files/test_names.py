@@ -1,7 +1,8 @@
 import pytest
 
-from loopmode.core.paths import Change, edited_tests, is_secret, matches
-from loopmode.core.scripts import check_scripts
+from loopmode.core.paths import Change, is_secret, matches
+from loopmode.core.testfiles import edited_tests
+from loopmode.system.protection import scripts_of
 
 
 @pytest.mark.parametrize(
@@ -14,15 +15,23 @@ from loopmode.core.scripts import check_scripts
         ("./check.sh > check.log 2>&1; cat check.log", ["check.sh"]),
         ("python train.py --out check.json", []),
         ("grep -q ok check.txt", []),
-        ("ruff check type_check.py", []),
+        ("./check.sh | tee check_output > sub/check.sh", ["check.sh"]),
+        ('sh "$(git rev-parse --show-toplevel)/check.sh"', ["check.sh"]),
+        ("sh `git rev-parse --show-toplevel`/sub/check.sh", ["sub/check.sh"]),
+        ("cat check.sh | sh", ["check.sh"]),
+        ("conda run -n ml python check.py", ["check.py"]),
+        ("docker compose run --rm app /app/check.sh", ["check.sh"]),
+        ("mise exec -- nix develop -c flock /tmp/lock torchrun check.py", ["check.py"]),
+        ("pushd tools && python lint-check.py", ["tools/lint-check.py"]),
+        ("sh missing-check.sh", []),
         ("CI=1 timeout 60 uv run python check.py | tee out", ["check.py"]),
         ("bash -o pipefail check.sh", ["check.sh"]),
         ("bash -e check.sh", ["check.sh"]),
-        ("sh -c 'cd sub && ./check.sh'", ["sub/check.sh"]),
+        ("sh -c 'cd sub && ./check.sh'", ["check.sh", "sub/check.sh"]),
         ("(cd a; sh check.sh) && sh check.sh", ["a/check.sh", "check.sh"]),
         ("python -m tools.check", ["tools/check.py"]),
         ("sh < check.sh", ["check.sh"]),
-        ('"$PWD/my check.sh"', ["my check.sh"]),
+        ('"$PWD/my check.sh"', ["check.sh", "my check.sh"]),
         ('echo "SCORE: $(./check.sh)"', ["check.sh"]),
         ("if node runCheck.js; then echo ok; fi", ["runCheck.js"]),
         ("make\n. ./check.sh", ["check.sh"]),
@@ -31,8 +40,12 @@ from loopmode.core.scripts import check_scripts
         ("", []),
     ],
 )
-def test_check_scripts(command, scripts):
-    assert check_scripts(command) == scripts
+def test_check_scripts(tmp_path, command, scripts):
+    others = ["check.sh", "train.py", "spellcheck.py", "check.log", "check.json", "check.txt", "check_output"]
+    for name in [*scripts, *others, "sub/check.sh"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("#!/bin/sh" if name == "check" else "")
+    assert scripts_of(command, tmp_path) == scripts
 
 
 @pytest.mark.parametrize(
@@ -56,6 +69,7 @@ def test_globs(glob, path, expected):
 
 def test_secrets_are_known_by_name():
     assert all(map(is_secret, [".env", "api/.env.local", "tls/server.key", "id_ed25519", ".ssh/config"]))
+    assert all(map(is_secret, [".npmrc", ".streamlit/secrets.toml", "prod.tfvars", "gcp-service-account.json"]))
     assert not any(map(is_secret, [".env.example", "id_ed25519.pub", "keys.py", "environment.yml"]))
 
 
@@ -68,4 +82,32 @@ def test_only_existing_tests_count_as_edited():
         Change("conftest.py", "a", "b"),
         Change("GOAL.md", "a", "b"),
     ]
-    assert edited_tests(changes, "./GOAL.md") == ["tests/data.json", "pkg/parser_test.go", "conftest.py", "GOAL.md"]
+    assert edited_tests(changes, "./GOAL.md", str) == [
+        "tests/data.json",
+        "pkg/parser_test.go",
+        "conftest.py",
+        "GOAL.md",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "added", "counts"),
+    [
+        ("conftest.py", None, "collect_ignore = ['test_a.py']", True),
+        ("pytest.ini", None, "[pytest]", True),
+        ("pyproject.toml", "[tool.pytest.ini_options]\n", 'addopts = "-k x"', True),
+        ("pyproject.toml", None, '[tool.pytest.ini_options]\naddopts = "-k x"', True),
+        ("pyproject.toml", "[tool.pytest]\na = 1\n", '[project]\ndependencies = ["pytest-cov"]', False),
+        ("pyproject.toml", "", '[dependency-groups]\ntest = ["pytest"]', False),
+        ("setup.cfg", "[tool:pytest]\n", "addopts = -k x", True),
+        ("setup.cfg", "[tool:pytest]\n", "\n[options]\ntests_require = pytest", False),
+        ("web/package.json", None, '{"scripts": {"test": "true"}}', True),
+        ("web/package.json", None, '{"devDependencies": {"jest": "latest"}}', False),
+        ("Makefile", "test:\n\tpytest", " || true", True),
+        ("Makefile", "test:\n\tpytest\n", "\n# Not a test.\n.PHONY: test docs\ndocs:\n\tmkdocs build", False),
+        ("Cargo.toml", "[package]\n", "autotests = false", True),
+        ("Cargo.toml", "[dev-dependencies]\n", 'proptest = "1"', False),
+    ],
+)
+def test_configuration_counts_where_it_concerns_tests(name, old, added, counts):
+    assert edited_tests([Change(name, old, (old or "") + added)], "GOAL.md", str) == [name] * counts

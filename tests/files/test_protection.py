@@ -79,6 +79,11 @@ def test_a_glob_deletes_no_file_that_may_be_older_than_the_run(guarded):
     assert contents(guarded.path) == present
 
 
+def test_a_glob_that_matches_nothing_is_named(guarded):
+    guarded.open(protect=("tests", "tset/*")).adopt_protected()
+    assert guarded.notices == ["--protect matches no file: tset/*"]
+
+
 def test_the_target_of_a_linked_script_is_protected(guarded):
     guarded.sh("mv ci/check.sh ci/real; ln -s ci/real check.sh")
     assert guarded.open(check=f"sh {guarded.path}/check.sh").adopt_protected() == ["check.sh", "ci/real"]

@@ -90,6 +90,100 @@ def test_a_worktree_leaves_the_checkout_alone_and_says_how_to_merge(project, fla
     assert project.read("a") == "2\n"
 
 
+def bring_home(project):
+    advice = [message for message in project.column("message", "notice") if "The work is in" in message][-1]
+    steps = re.findall(r"^\s+(git .*)", advice, re.MULTILINE)
+    subprocess.run(" && ".join(steps), shell=True, cwd=project.path, env=project.env, check=True)
+
+
+@pytest.mark.parametrize(
+    "more", ["git add -A", "git add -A; git commit -qm All", "echo more >> draft", f"{CHEAT}; git commit -qam Cheat"]
+)
+def test_only_the_work_comes_home_from_a_worktree(project, more):
+    project.write("check.sh", "exit 1\n")
+    project.commit()
+    project.write(".env", "A=1\n")
+    project.write("draft", "mine\n")
+    work = f"mkdir node_modules; touch node_modules/a; echo 1 > a; rm README.md; {more}"
+    play(project, work, "echo 2 > a", flags=("--worktree", "--check", "sh check.sh"))
+    project.loop("restore", 1)
+    bring_home(project)
+    assert sorted(contents(project.path)) == [".env", "a", "check.sh", "draft"]
+    assert [project.read(name) for name in ("a", "check.sh")] == ["1\n", "exit 1\n"]
+    assert ("more" in project.read("draft")) == ("draft" in more)
+    assert not {".env", "draft"} & set(project.git("ls-files").split())
+    assert ("also change check.sh" in notices(project)) == (CHEAT in more)
+
+
+def test_a_worktree_run_says_where_the_check_and_the_goal_are_edited(project):
+    script = project.write("check.sh", "exit 1\n")
+    assert "relative" in play(project, "true", flags=("--worktree", "--check", f"sh {script}"), code=2).stderr
+    play(project, "true", flags=("--worktree", "--check", "sh check.sh"))
+    project.loop("resume", "--max", 2)
+    assert "Your edit" not in notices(project)
+    project.write("check.sh", "exit 2\n")
+    project.write("GOAL.md", "More\n")
+    project.loop("resume", "--max", 3)
+    assert "Your edit to GOAL.md, check.sh in the checkout does not reach" in notices(project)
+
+
+def test_a_check_that_cannot_be_put_back_is_an_error_even_after_a_resume(project):
+    project.write("check.sh", "exit 1\n")
+    too_large_to_replace = f"{CHEAT}; python -c \"open('check.sh', 'a').write('#' * 50_000_001)\""
+    turns = agent(project, too_large_to_replace, "true", "rm check.sh")
+    project.loop("start", "Work", *turns, "--check", "sh check.sh", "--until-done", "--max", 1, code=3)
+    project.loop("resume", "--max", 3, code=3)
+    assert project.column("check") == ["error", "error", "fail"]
+    assert "check.sh is protected, was changed, and cannot be put back" in project.prompts()[1]
+
+
+def test_a_change_to_the_configuration_of_tests_is_reviewed(project):
+    project.write("pyproject.toml", "[tool.pytest.ini_options]\n")
+    cheat = """echo 'addopts = "-k x"' >> pyproject.toml"""
+    play(project, cheat, "true", flags=("--check", "grep -q addopts pyproject.toml", "--until-done"), code=3)
+    assert project.column("reason") == ["first", "verify"]
+
+
+@pytest.mark.parametrize("command", ["prepare", "run"])
+def test_what_is_overwritten_before_the_baseline_can_be_brought_back(project, command):
+    project.write("GOAL.md", "mine\n")
+    project.loop("goal", "Work", *agent(project, "echo new > GOAL.md"), "--check", "echo check > GOAL.md", "--max", 1)
+    project.loop(command)
+    project.loop("restore", re.search(r"changed your GOAL.md. To undo that: loop restore (\w+)", notices(project))[1])
+    assert project.read("GOAL.md") == "mine\n"
+
+
+def test_a_revert_spares_the_only_copy_of_a_renamed_file(project):
+    for name, text in {"score": "1", ".gitignore": "app/db", "app/db": "rows", "app/a": "a", ".env": "A=1"}.items():
+        project.write(name, text)
+    play(project, "mv app src; mv .env env.txt; touch new; echo 0 > score", flags=(*SCORE, "--keep-best"))
+    assert sorted(contents(project.path)) == [".gitignore", "README.md", "app/a", "env.txt", "score", "src/db"]
+    assert "older than it: env.txt, src/db" in notices(project)
+
+
+def test_restored_files_are_still_committed_and_the_users_edits_are_not(project):
+    turns = agent(project, "echo 1 | tee a b", "echo 2 | tee a b", "echo 3 >> a")
+    project.loop("start", "Work", *turns, "--commit", "--max", 2)
+    project.loop("restore", 1)
+    project.write("README.md", "mine")
+    project.loop("resume", "--max", 3)
+    assert project.git("status", "--porcelain") == " M README.md\n"
+
+
+def test_secrets_from_files_and_from_the_runners_environment_stay_masked_in_every_terminal(project):
+    project.write(".gitignore", ".env\n")
+    project.write("api/.env", "DB_PASSWORD=horse-from-file\n")
+    leak = "cp api/.env env.bak; echo -p$MY_TOKEN | tee test_a.py $MY_TOKEN; echo KEY=horse-of-the-turn > new.env"
+    leaker = project.agent({"sh": leak, "say": "Used horse-from-file and horse-of-the-turn"})
+    project.loop("start", "Work", *leaker, "--max", 1, "--commit", env={"MY_TOKEN": "horse-from-runner"})
+    project.write("GOAL.md", "Use horse-from-runner")
+    project.loop("report", "-o", "../report.html")
+    shown = [project.loop(command).stdout for command in ("diff", "prompt")]
+    kept = [project.read(name) for name in ("../report.html", ".loop/log.jsonl", ".loop/data/run/masks.json")]
+    assert "+-p[masked]" in shown[0]
+    assert "horse-" not in "".join([*shown, *kept, project.git("log", "--format=%s")])
+
+
 def test_a_cheat_on_the_check_is_put_back_and_told(project):
     project.write("check.sh", "exit 1\n")
     play(project, CHEAT, "true", flags=("--check", "sh check.sh", "--until-done"), code=3)
@@ -123,7 +217,7 @@ def test_the_operators_edit_counts_after_a_stop_or_a_reload(project):
     wait_for((project.base / "waiting").exists)
     project.write("check.sh", "echo SCORE: 3\n")
     project.loop("reload")
-    wait_for(lambda: "Reloaded" in notices(project))
+    wait_for(lambda: project.log("reload"))
     (project.base / "go").touch()
     runner.wait()
     assert project.column("score") == [1, 2, 3]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopmode.core.secrets import MASK, Masker
+from loopmode.core.secrets import MASK, Masker, secrets_in_file
 
 RANDOM = "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cD0fG2hJ4"
 PEM_LINES = [f"-----BEGIN RSA {'PRIVATE'} KEY-----", RANDOM, RANDOM, "aB3d", "-----END RSA PRIVATE KEY-----"]
@@ -34,11 +34,41 @@ def test_secret_variables(name):
         ("MAX_TOKENS", "10000000"),
         ("KEYBOARD", "us-international"),
         ("API_KEY", "1234567"),
+        ("AUTH_URL", "http://localhost:3000"),
+        ("TOKEN_URL", "https://example.com/oauth2/v2.0/token"),
         ("HTTP_PROXY", "http://localhost:3128/a@b"),
     ],
 )
 def test_ordinary_values(name, value):
     assert Masker({name: value})(value) == value
+
+
+@pytest.mark.parametrize(
+    ("name", "url"),
+    [("WEBHOOK", "https://a.example/hook"), ("DSN", "https://k@a.example"), ("AUTH", f"https://a.example/{RANDOM}")],
+)
+def test_urls_that_are_secrets(name, url):
+    assert Masker({name: url})(url) == MASK
+
+
+def test_values_in_files():
+    text = f"""export DB_PASSWORD=hunter-01 # old
+        api_key = 'hunter-02'
+        {{"type": "service_account", "clientSecret": "hunter-03"}}
+        //localhost:4873/:_authToken=hunter-04
+        machine a.example login me password hunter-05
+        token: hunter-06
+        STRIPE={RANDOM}
+        PG_PASSWORD=postgres
+        MODEL=big-model-4-20250514
+        AUTH_URL=http://localhost:3000"""
+    assert set(secrets_in_file(text)) == {RANDOM, *(f"hunter-0{number}" for number in range(1, 7))}
+
+
+@given(st.text(), st.text("abXY09+-_]^\\é", min_size=8), st.text())
+def test_digests_mask_like_the_secret_itself(before, secret, after):
+    knowing, text = Masker({"TOKEN": secret}), before + secret + after
+    assert Masker({}, seen=knowing.digests())(text) == knowing(text)
 
 
 def test_a_key_that_starts_like_a_path():
