@@ -120,7 +120,7 @@ class Project:
 
     def processes(self):
         """Whatever is alive and was started with this project's HOME."""
-        found = psutil.process_iter(["environ", "status", "cmdline"])
+        found = psutil.process_iter(["environ", "status", "cmdline", "ppid"])
         mine = [process for process in found if (process.info["environ"] or {}).get("HOME") == str(self.home)]
         return [process for process in mine if process.info["status"] != psutil.STATUS_ZOMBIE]
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.needs("standby")
 def instances(agent):
     """The agent's own processes, oldest first: those that `loop` started, without what they started in turn."""
     inside = {process.pid: process for process in agent.processes() if "LOOP_DIR" in process.info["environ"]}
-    return sorted((it for it in inside.values() if it.ppid() not in inside), key=lambda it: it.pid)
+    return sorted((it for it in inside.values() if it.info["ppid"] not in inside), key=lambda it: it.pid)
 
 
 def is_at_rest(process):

@@ -39,7 +39,9 @@ def test_a_tool_loop_is_steered_twice_and_ended(agent, server):
 
 @pytest.mark.needs("tools")
 def test_a_hung_command_is_killed_and_the_agent_carries_on(agent, server):
-    server.play(Step(shell="sleep 600"), *agent.creating("hello.txt"))
+    write, say = agent.creating("hello.txt")
+    # Not by position: the message about the timeout may make the agent drop a reply and ask again.
+    server.play(Step(shell="sleep 600"), lambda _: say if (agent.path / "hello.txt").exists() else write)
 
     agent.start("--max", 1, "--set", "tool_timeout=4")
 
