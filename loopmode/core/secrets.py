@@ -25,7 +25,7 @@ _PLAIN_URL = re.compile(r"[a-z+]+://[\w.:-]+(?:/[a-z._-]*(?:\d(?:\.\d)?)?)*")
 # As in .env, .npmrc, .netrc, TOML, YAML and JSON.
 _ASSIGNMENT = re.compile(
     r"""(?<![\w.-])([\w.-]++)(?:["']?[ \t]*+[=:]|(?<=password) )[ \t]*+"""
-    r"""(?="((?:\\.|[^"\\]){0,4000}+)"|'([^']{0,4000}+)'|((?:(?! #).){0,4000}+))"""
+    r"""(?="((?:\\.|[^"\\]){0,4000}+)"|'([^']{0,4000}+)'|(.{0,4000}+))"""
 )
 _RANDOM = re.compile(r"(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{20}")
 _EVERYDAY_WORD = re.compile(r"[a-z]{,10}")  # Such as `postgres` or `password`, which the project's text is full of.
@@ -76,8 +76,8 @@ def _secrets(name: str, value: str) -> Iterator[str]:
 
 def secrets_in_file(text: str) -> Iterator[str]:
     """In a file of secrets, a value that looks random is one whatever its name."""
-    for name, *quotings in _ASSIGNMENT.findall(text):
-        value = "".join(quotings).strip()
+    for name, double_quoted, single_quoted, bare in set(_ASSIGNMENT.findall(text)):
+        value = (double_quoted or single_quoted or bare.partition(" #")[0]).strip()
         found = [value] if _RANDOM.search(value) else []
         yield from (word for word in (*found, *_secrets(name.upper(), value)) if not _EVERYDAY_WORD.fullmatch(word))
 

@@ -14,7 +14,9 @@ def redirected_to() -> set[str]:
     """Where stdout and stderr end up, also by way of `tee` or another filter where the system tells."""
     import psutil
 
-    found = {file.path for file in psutil.Process().open_files() if file.fd in (1, 2)}
+    found: set[str] = set()
+    with suppress(psutil.AccessDenied):  # After `sudo -u`, the output may be in a folder of the first user's.
+        found = {file.path for file in psutil.Process().open_files() if file.fd in (1, 2)}
     pipes = {_target(_PROCESSES / f"self/fd/{descriptor}") for descriptor in (1, 2)}
     pipes = {pipe for pipe in pipes if pipe.startswith("pipe:")}
     readers = {link.parent: _target(link) for link in _PROCESSES.glob("[0-9]*/fd/0")} if pipes else {}
