@@ -19,6 +19,7 @@ COMMANDS = [
     ["feedback", "list"], ["inspect", ".loop/data/run/transcripts/000001.jsonl"], ["doctor"], ["reload"], ["finish"],
     ["stop"], ["resume", "--max", "1"], ["restore", "1"], ["compact"], ["end"],
 ]  # fmt: skip
+GROUPS = ("queue", "history", "spec", "feedback")
 SLOW, ONCE = ("log", "stats", "report"), ("compact", "end")
 
 
@@ -30,9 +31,8 @@ def time_all(length, files):
         times = {"first snapshot": median_seconds(lambda: project.loop("resume", "--max", 1), 1)}
         for command in COMMANDS:
             runs = 1 if command[0] in ONCE else 3 if command[0] in SLOW else 7
-            times[
-                f"`{' '.join(command[:2] if command[0] in ('queue', 'history', 'spec', 'feedback') else command[:1])}`"
-            ] = median_seconds(lambda command=command: project.loop(*command), runs)
+            name = " ".join(command[: 2 if command[0] in GROUPS else 1])
+            times[f"`{name}`"] = median_seconds(lambda command=command: project.loop(*command), runs)
         return times
 
 

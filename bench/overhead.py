@@ -1,5 +1,6 @@
 """The runners' own time and memory, around an agent that takes none: a shell script that edits one file."""
 
+import base64
 import contextlib
 import json
 import os
@@ -89,7 +90,11 @@ def long_run():
 
 def flood():
     def output(size):
-        block = {"type": "tool_result", "tool_use_id": "t", "content": os.urandom(size // 2).hex()}
+        block = {
+            "type": "tool_result",
+            "tool_use_id": "t",
+            "content": base64.b64encode(os.urandom(size * 3 // 4)).decode(),
+        }
         return json.dumps({"type": "user", "message": {"role": "user", "content": [block]}}) + "\n"
 
     rows = {runner: [runner] for runner in ("loop", "ralphify", "ralphy")}
@@ -97,7 +102,9 @@ def flood():
         with scratch() as folder:
             with (folder / "flood").open("w") as file:
                 file.writelines(output(size) for _ in range(lines))
-            script = f"read -r prompt; echo > ../turns; test -e work.txt && exec sleep 600; echo > work.txt; cat {folder}/flood; echo '{RESULT}'"
+            script = f"""read -r prompt; echo > ../turns
+                test -e work.txt && exec sleep 600
+                echo > work.txt; cat {folder}/flood; echo '{RESULT}'"""
             for runner in rows:
                 with turns_of(runner, script, loop_flags=("--set", "standby=false")) as (process, next_turn):
                     seconds = -next_turn() + next_turn()

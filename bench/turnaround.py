@@ -4,7 +4,7 @@ import statistics
 import sys
 import time
 from dataclasses import replace
-from itertools import count, pairwise
+from itertools import pairwise
 
 from bench.runners import ONE_SHOT, RALPHY_AGENTS, RUNNERS, command_for, print_table, running, scratch
 from tests.real.harness import AgentProject
@@ -25,7 +25,7 @@ def gaps(runner, agent):
         server.play(*steps)
         deadline, each = time.monotonic() + CAP_SECONDS, len(steps) // (TURNS + 1)
         with running(project, command_for(runner, project, agent, project.models[0])) as process:
-            for _ in count():
+            while True:
                 if (
                     len(server.requests) > each * (TURNS - 1)
                     or time.monotonic() > deadline

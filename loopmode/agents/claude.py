@@ -62,6 +62,7 @@ class Claude(JsonLinesAdapter):
         super().__init__(launch)
         self._meter = Meter()
         self._untaken = 0  # Messages that it has not yet echoed. One that comes late gets a result of its own.
+        self._echoes = False  # A wrapper may not pass on the flag that asks for them.
         self._streamed: str | None = None  # The response that is arriving.
         self._writes: dict[str, bool | None] = {}  # For each call that has no result yet.
         self._fault: str | None = None  # The type of the latest failed request.
@@ -193,7 +194,7 @@ class Claude(JsonLinesAdapter):
         spent = self._meter.reach(*_tokens(result.get("modelUsage", {})), result.get("total_cost_usd", 0))
         outputs: list[Output] = [*spent, *map(_denial, result.get("permission_denials", []))]
         if not result["is_error"]:
-            return outputs if self._untaken else [*outputs, events.End()]
+            return outputs if self._untaken and self._echoes else [*outputs, events.End()]
         if self._fault == "max_output_tokens":
             return [*outputs, events.End("length")]
         why = result.get("result") or " ".join(result.get("errors", [])) or result["subtype"]

@@ -61,9 +61,14 @@ def read_result(call: Call, result: ToolResult) -> Step:
         # One line stands for the middle. It weighs as much as an end, so that a change there is news.
         middle = [str(hash(output[len(start) : len(output) - len(end)])).ljust(KEPT_CHARS)]
         output = f"{start}\n{end}"
-    output = _JITTER.sub("0", output)
+    output = without_jitter(output)
     lines = frozenset([*map(str.strip, output.splitlines()), *middle]) - {""}
     return Step(call, output[:OPENING_CHARS], lines, result.error, result.wrote)
+
+
+def without_jitter(output: str) -> str:
+    """Without the timings and addresses that differ between two runs of one thing."""
+    return _JITTER.sub("0", output)
 
 
 def read_reply(opening: str) -> Step:

@@ -1,16 +1,16 @@
 """What a turn's events add up to, in bounded memory."""
 
 import hashlib
-import re
 
 from loopmode.core import events
 from loopmode.core.records import Spend
 from loopmode.core.state import add_spend
 from loopmode.core.text import tail
+from loopmode.stuck.step import KEPT_CHARS, without_jitter
 
 REPLY_CHARACTERS = 64_000
 STARVED_TOKENS = 64
-_TIMINGS = re.compile(r"\d+(?:\.\d+)? ?m?s\b|\b0x[0-9a-f]+|\d\d:\d\d:\d\d\S*|/tmp/\S+")
+RESULTS_COMPARED = 200
 
 
 class Tally:
@@ -26,6 +26,7 @@ class Tally:
         self.reply_is_last = False  # No tool call has followed it.
         self._message_is_open = False
         self._last_output_tokens: int | None = None
+        self._results_seen = 0
         self._results = hashlib.blake2b(digest_size=8)
 
     def add(self, event: events.Event) -> None:
@@ -40,9 +41,10 @@ class Tally:
             case events.ToolCall():
                 self._message_is_open = self.reply_is_last = False
                 self.tool_calls += 1
-            case events.ToolResult(output=output):
-                sample = output if len(output) <= 400 else f"{output[:200]}{len(output) // 100}{output[-200:]}"
-                self._results.update(_TIMINGS.sub("", sample).encode(errors="replace") + b"\0")
+            case events.ToolResult(output=output) if self._results_seen < RESULTS_COMPARED:
+                self._results_seen += 1
+                ends = output if len(output) <= 2 * KEPT_CHARS else output[:KEPT_CHARS] + output[-KEPT_CHARS:]
+                self._results.update(without_jitter(ends).encode(errors="replace") + b"\0")
             case events.Usage():
                 self.spend = add_spend(self.spend, event)
                 if event.output_tokens is not None:
@@ -60,7 +62,7 @@ class Tally:
 
     @property
     def results_digest(self) -> str | None:
-        return self._results.hexdigest() if self.tool_calls else None
+        return f"{self._results.hexdigest()}-{self.tool_calls}" if self.tool_calls else None
 
     @property
     def starved(self) -> bool:
