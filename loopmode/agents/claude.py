@@ -116,6 +116,7 @@ class Claude(JsonLinesAdapter):
             case {"type": "user", "isReplay": True, "message": {"content": blocks}}:
                 # Messages that waited together come back as one.
                 self._untaken = max(0, self._untaken - sum(block["type"] == "text" for block in blocks))
+                self._echoes = True
             case {"type": "user", "message": {"content": list(blocks)}}:
                 results = (block for block in blocks if block["type"] == "tool_result")
                 return [_tool_result(it, self._writes.pop(it["tool_use_id"], None)) for it in results]
