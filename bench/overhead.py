@@ -79,9 +79,11 @@ def each_iteration():
 def long_run():
     rows = []
     with turns_of("loop", AGENT) as (process, next_turn):
-        for skipped, label in ((50, 100), (LONG_RUN - 202, LONG_RUN)):
-            for _ in range(skipped):
+        taken = 0
+        for label in (100, LONG_RUN // 2, LONG_RUN):
+            for _ in range(label - 50 - taken):
                 next_turn()
+            taken = label + 51
             rows.append(
                 [f"{label:,}", f"{milliseconds_each(next_turn, 100):.1f}", f"{megabytes(process, 'VmRSS'):.1f}"]
             )

@@ -122,13 +122,16 @@ def _stop(layout: "Layout") -> bool:
     """Says whether there was anything to stop."""
     import time
 
-    from loopmode.system import inbox, journal, lock
+    from loopmode.system import inbox, journal, lineage, lock
 
     was_running = lock.is_held(layout.project)
     while lock.is_held(layout.project):
         inbox.post(layout, inbox.Request("stop"))  # Again and again, since a runner that is only starting drops it.
         time.sleep(0.05)
-    if journal.read_state(layout).phase == "interrupted":
+    state = journal.read_state(layout)
+    if was_running and state.start:
+        lineage.wait_for_exit(state.start.pid)  # It lets go of the folder a moment before it is gone.
+    if state.phase == "interrupted":
         from loopmode.run.salvage import stop_interrupted
         from loopmode.views.console import Console
 

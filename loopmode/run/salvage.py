@@ -7,7 +7,7 @@ from loopmode.core import endings
 from loopmode.core.records import Notice, Record, Stop, TurnEnd
 from loopmode.core.text import some
 from loopmode.run.context import Display, Run, open_run
-from loopmode.run.settling import settle_rows
+from loopmode.run.delivery import settle_rows
 from loopmode.run.turns import put_back_protected
 from loopmode.system import config, inbox
 from loopmode.system.homecoming import how_to_merge

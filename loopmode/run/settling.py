@@ -19,6 +19,7 @@ from loopmode.core.text import one_line, some
 from loopmode.memory import feedback, specs
 from loopmode.run import checks
 from loopmode.run.context import Run
+from loopmode.run.delivery import settle_rows
 
 
 def settle(run: Run) -> None:
@@ -37,12 +38,6 @@ def settle(run: Run) -> None:
     elif not counts:
         run.log(Dropped(iteration=turn.iteration))
     _escalate(run, before, run.state)
-
-
-def settle_rows(run: Run, end: TurnEnd | None) -> None:
-    if any(row.status == "sent" for row in run.queue.rows):
-        with run.editing_queue() as queue:
-            queue.settle(delivered=bool(end and end.ran_its_course), heard=bool(end and not end.failure))
 
 
 def fail(run: Run, failure: Failure, iteration: int) -> None:

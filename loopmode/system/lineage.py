@@ -63,6 +63,14 @@ def kill_marked(marker: str) -> int:
     return len(killed)
 
 
+def wait_for_exit(pid: int) -> None:
+    """Of a process that is not our child. A zombie has exited."""
+    deadline = time.monotonic() + KILL_SECONDS
+    with suppress(psutil.Error):
+        while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+
 def _kill(processes: Iterable[psutil.Process]) -> bool:
     any_killed = False
     for process in processes:

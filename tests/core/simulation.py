@@ -9,7 +9,20 @@ from loopmode.core.records import Baseline, Check, Entry, Goal, Start, TurnEnd, 
 from loopmode.core.settings import Settings
 from loopmode.core.state import State, fold
 
-WORDS = "parser lexer cache index router schema buffer socket matrix ledger kernel widget".split()
+WORDS = [
+    "parser",
+    "lexer",
+    "cache",
+    "index",
+    "router",
+    "schema",
+    "buffer",
+    "socket",
+    "matrix",
+    "ledger",
+    "kernel",
+    "widget",
+]
 
 
 def check(status="fail", score=None):

@@ -32,7 +32,7 @@ def test_a_stop_during_the_check_is_final_and_resume_counts_the_turn_once(projec
     runner = project.spawn("start", "Go", *project.agent(WORKS), "--check", check, "--until-done")
     wait_for((project.base / "checking").exists)
     project.loop("stop")
-    assert [process for process in project.processes() if process.pid != runner.pid] == []
+    assert project.processes() == []
     assert (runner.wait(60), project.status()["phase"], project.log("iteration")) == (3, "stopped", [])
     (project.base / "go").touch()
     project.loop("resume")

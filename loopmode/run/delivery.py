@@ -1,0 +1,30 @@
+"""Handing queued rows to a turn, once."""
+
+from loopmode.core.queue import Row
+from loopmode.core.records import Steering, TurnEnd
+from loopmode.run.context import Run
+from loopmode.run.rows import expand
+
+
+def take_rows(run: Run, iteration: int, *, mid_turn: bool = False) -> list[Row]:
+    all_at_once = run.settings.queue_delivery == "all"
+    if not run.queue.next_messages(all_at_once=all_at_once, mid_turn=mid_turn):
+        return []
+    with run.editing_queue() as queue:
+        rows = queue.next_messages(all_at_once=all_at_once, mid_turn=mid_turn)
+        for row in rows:
+            row.text = row.text if row.attempts else run.mask(expand(run.layout, row.text) or row.text)
+        queue.mark_sent(rows, iteration)
+    return rows
+
+
+def record_rows(run: Run, rows: list[Row], iteration: int) -> None:
+    for row in rows:
+        run.log(Steering(iteration=iteration, row=row.id, lane=row.lane, text=row.text))
+        run.transcripts.add("operator" if row.lane == "steer" else "follow_up", row.text, row=row.id)
+
+
+def settle_rows(run: Run, end: TurnEnd | None) -> None:
+    if any(row.status == "sent" for row in run.queue.rows):
+        with run.editing_queue() as queue:
+            queue.settle(delivered=bool(end and end.ran_its_course), heard=bool(end and not end.failure))
