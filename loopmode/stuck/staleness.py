@@ -19,7 +19,7 @@ EFFECTS = {
     Verdict.REVISIT: (1.0, 1.0),
     Verdict.AGAIN: (1.0, 1.6),
 }
-STALE = 2.9
+STALE = 2.6
 UNMOVED_EDITS = 4
 RECOVERY_STEPS = 3  # New results in a row.
 MAX_PENDING = 256
