@@ -12,6 +12,7 @@ from tests.real.script import Step
 from tests.real.server import ModelServer
 
 CAP_SECONDS = 45
+RUNAWAY_CAP_SECONDS = 200  # This fault ends by itself, after four replies of about 35 seconds each.
 HANG_TIMEOUT_SECONDS = 10
 BYTES_PER_TOKEN = 4
 REPLY_SECONDS = 0.2
@@ -47,6 +48,7 @@ FAULTS = {
 
 
 def waste(runner, fault):
+    cap = RUNAWAY_CAP_SECONDS if fault == "runaway text" else CAP_SECONDS
     with scratch() as base, ModelServer() as server:
         project = AgentProject(base, "claude", server)
         grandchild = "sleep 600 &" if fault == "held pipe" else ""
@@ -61,18 +63,18 @@ def waste(runner, fault):
                 assert process.poll() is None, f"{runner} exited before any request"
                 time.sleep(0.05)
             began = server.requests[0].time
-            while time.time() < began + CAP_SECONDS and not any(r.step == USEFUL for r in server.requests):
+            while time.time() < began + cap and not any(r.step == USEFUL for r in server.requests):
                 time.sleep(0.05)
-        resumed = next((request.time for request in server.requests if request.step == USEFUL), began + CAP_SECONDS)
+        resumed = next((request.time for request in server.requests if request.step == USEFUL), began + cap)
         lost = [request for request in server.received if request.time < resumed]
         billed = sum(r.size + r.characters_sent for r in lost if r.step and not r.step.error)
-        seconds = "cap" if resumed >= began + CAP_SECONDS else f"{resumed - began:.1f}"
+        seconds = f"{cap} (cap)" if resumed >= began + cap else f"{resumed - began:.1f}"
         return f"{len(lost)} / {billed // BYTES_PER_TOKEN:,} / {seconds}"
 
 
 def main(faults=tuple(FAULTS)):
     rows = [[fault, *(waste(runner, fault) for runner in RUNNERS)] for fault in faults]
-    print_table(f"Waste: requests / tokens / seconds (cap {CAP_SECONDS} s)", ["Fault", *RUNNERS], rows)
+    print_table("Waste: requests / tokens / seconds", ["Fault", *RUNNERS], rows)
 
 
 if __name__ == "__main__":
