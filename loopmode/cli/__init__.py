@@ -5,6 +5,7 @@ costs the same however many commands there are.
 """
 
 import importlib
+import io
 import os
 import sys
 from pathlib import Path
@@ -76,6 +77,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # For a terminal whose character set is small.
     try:
         app(prog_name="loop")
     except (UsageError, OSError) as error:

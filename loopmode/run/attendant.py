@@ -28,7 +28,7 @@ class Attendant(Host):
         self._news = False
         self._awaiting_reply = "operator" in start.reasons  # Rows go one at a time: each gets an answer first.
         self._remarks: set[str] = set()
-        self._standby_at: float | None = None
+        self._is_ready = False
 
     def notice(self, message: str) -> None:
         self._run.notice(message)
@@ -46,7 +46,7 @@ class Attendant(Host):
         elif isinstance(event, events.MessageEnd | events.ToolCall):
             self._words, self._awaiting_reply = self._words.rstrip() + "\n", False
         elif isinstance(event, events.Ready):
-            self._standby_at = time.monotonic() + TICK_SECONDS  # Once the request is out: booting takes a core.
+            self._is_ready = True  # Not before, or the standby's boot would slow this process's own.
         elif isinstance(event, events.Remark):
             self._remark(event)
 
@@ -64,8 +64,8 @@ class Attendant(Host):
                 turn.timers.allow_next_shell_call(float(seconds))
         if self._start.role != "prepare":
             self._deliver(turn)
-        if self._standby_at and time.monotonic() >= self._standby_at:
-            self._standby_at = None
+        if self._is_ready:
+            self._is_ready = False
             self._boot_standby()
         if self._news and now - run.activity.time >= TICK_SECONDS:
             self._news = False

@@ -85,7 +85,7 @@ def _end(settings: Settings) -> str:
         return f"when the score reaches {number(settings.target)}"
     if settings.until_done:
         return "when the check passes" if settings.check else "when a review confirms the agent's claim"
-    return "never: it keeps improving until `loop finish` or `loop stop`"
+    return "at a budget, `loop finish` or `loop stop`; until then it keeps improving"
 
 
 def _budgets(settings: Settings) -> str:

@@ -15,7 +15,7 @@ from loopmode.core.settings import Settings
 from loopmode.core.state import State
 from loopmode.memory import specs
 from loopmode.system import config, journal
-from loopmode.system.documents import Document, read_text
+from loopmode.system.documents import Document
 from loopmode.system.layout import Layout
 
 
@@ -40,10 +40,10 @@ def read_limited(path: Path) -> str:
         return ""
     if path.stat().st_size > MAX_BYTES:
         raise UsageError(f"{path} is over 1 MB. Shorten it, and point to other files for the rest.")
-    text = read_text(path).strip()
-    if "\0" in text:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    return text
+    with suppress(UnicodeError):
+        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
+            return text.strip()
+    raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.")
 
 
 def is_stale(layout: Layout, goal: Goal | None, path: Path) -> bool:

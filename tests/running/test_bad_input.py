@@ -50,6 +50,12 @@ def test_no_git(project):
     assert "git" in project.loop("start", "Go", *project.agent(WORKS), code=2).stderr
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_goal_file_in_another_encoding(project, encoding):
+    (project.path / "GOAL.md").write_text("Un café", encoding)
+    assert "Save it as UTF-8" in project.loop("start", *project.agent(WORKS), code=2).stderr
+
+
 def test_a_goal_file_over_the_limit(project):
     project.write("GOAL.md", "word " * 250_000)
     assert "1 MB" in project.loop("start", *project.agent(WORKS), code=2).stderr

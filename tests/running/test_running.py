@@ -34,7 +34,7 @@ def test_a_run_survives_an_outage_and_a_false_claim_and_ends_on_the_check(projec
 
 
 def test_the_stable_part_of_the_prompt_comes_first_and_the_wording_varies(project):
-    project.write("GOAL.md", "Tidy the garden.\n")
+    project.write("GOAL.md", "\ufeff\r\nTidy the garden.\r\n\r\n")
     project.loop("start", *project.agent({"sh": "echo $TURN > n", "say": "Did it."}), "--max", 3)
     stable = {prompt.partition("Tidy the garden.\n")[0] for prompt in project.prompts()}
     assert len(stable) == 1
@@ -78,6 +78,7 @@ def test_a_goal_is_kept_verbatim_and_the_run_is_found_from_a_subfolder(project):
     project.loop("goal", goal, "--max", 7)
     project.write("deep/er/file", "")
     assert project.loop("goal", cwd=project.path / "deep/er").stdout == goal + "\n"
+    assert "[bold]?" in project.loop("goal", env={"PYTHONIOENCODING": "ascii"}).stdout
     assert goal in project.loop("prompt", cwd=project.path / "deep").stdout
     assert (project.status()["phase"], project.turns()) == ("new", [])
 
