@@ -1,6 +1,6 @@
-"""`make bench`: prints the tables of docs/benchmarks.md. Each part can also be run alone, as `python -m bench.NAME`."""
+"""`make bench`: prints the figures of docs/benchmarks.md. Each part also runs alone, as `python -m bench.NAME`."""
 
-from bench import commands, overhead, turnaround, waste
+import runpy
 
-for part in (turnaround, waste, overhead, commands):
-    part.main()
+for part in ("turnaround", "waste", "overhead", "commands", "history", "views", "children", "soak"):
+    runpy.run_module(f"bench.{part}", run_name="__main__")

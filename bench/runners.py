@@ -26,7 +26,7 @@ ONE_SHOT = {
     "--no-check-update --no-analytics --no-show-release-notes --no-show-model-warnings --no-gitignore "
     "--no-auto-commits --no-detect-urls",
 }
-RALPHY_AGENTS = ("claude", "codex", "opencode", "gemini")
+RALPHY_AGENTS = ("claude", "opencode")  # It also names Codex and Gemini, but took no turn with these versions.
 
 
 @contextlib.contextmanager

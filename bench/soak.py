@@ -45,6 +45,16 @@ def set_up(project, seed):
     project.loop("goal", "Add lines", "--agent", agent, "--protocol", "events", "--check", "sh check.sh", *SETTINGS)
 
 
+def warm_up(project):
+    """One turn that works comes first, since a refused login before that rightly ends the run."""
+    (project.base / "calm").touch()
+    runner = project.spawn("run")
+    wait_for(lambda: project.log("iteration"))
+    runner.terminate()
+    runner.wait()
+    (project.base / "calm").unlink()
+
+
 def users_work(project):
     files = {name: (project.path / name).read_bytes() for name in USERS_FILES}
     return files, project.git("for-each-ref"), project.git("stash", "list"), project.git("count-objects")
@@ -100,6 +110,7 @@ def soak(project, kills, seed):
     dice = random.Random(seed)
     set_up(project, seed)
     before = users_work(project)
+    warm_up(project)
     log = project.path / ".loop/log.jsonl"
     written, clean_ups, last_events = b"", [], Counter()
     for _ in range(kills):

@@ -54,7 +54,7 @@ class State:
     iteration: int = 0
     done: bool = False
     prepared: bool = False
-    worked: bool = False  # Some turn has since a person last started the run, so the setup is sound.
+    worked: bool = False  # Some turn has, and no person has stopped or changed the run since: the setup is sound.
 
     turn: TurnStart | None = None  # Open until it is counted, failed or dropped.
     turn_end: TurnEnd | None = None
@@ -165,6 +165,7 @@ def fold(state: State, entry: Entry) -> State:
 
 
 def _started(state: State, start: records.Start) -> State:
+    is_same_setup = state.start and (state.start.agent, state.start.model) == (start.agent, start.model)
     if not start.unattended:  # A person is resuming, and has probably fixed something.
         state = replace(state, error_streak=0, overflow_streak=0, limit_streak=0, check_errors=0)
         state = replace(state, wake_at=None, wait_until=None, fallback_until=None)
@@ -174,7 +175,7 @@ def _started(state: State, start: records.Start) -> State:
         phase="preparing" if start.preparing else "waiting" if state.wake_at else "checking",
         stop_reason=None,
         done=state.done and state.phase != "done",
-        worked=start.unattended,
+        worked=start.unattended or bool(state.worked and state.phase == "interrupted" and is_same_setup),
         patient_since=state.iteration if start.renews_patience else state.patient_since,
         crashed=False,
     )

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from loopmode.core.records import Failure, Start
+from loopmode.core.records import Failure, Start, Stop
 from tests.core.simulation import Simulation, check
 
 OUTAGE, OVERFLOW, LOGIN = (
@@ -68,6 +68,18 @@ def test_a_fatal_failure_ends_only_a_run_that_has_not_worked_and_has_a_person():
         run.fail(LOGIN)
     assert (fresh.ending.exit_code, fresh.ending.reason) == (2, "401. Log in.")
     assert (working.ending, restarted.ending) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("phase", "model", "ends"), [("interrupted", None, False), ("interrupted", "typo", True), ("stopped", None, True)]
+)
+def test_a_setup_that_worked_is_still_trusted_after_a_crash(phase, model, ends):
+    run = Simulation()
+    run.turn()
+    run.log(Stop(phase=phase, reason=""))
+    run.log(Start(pid=2, agent="a", model=model))
+    run.fail(LOGIN)
+    assert bool(run.ending) == ends
 
 
 def test_a_person_who_resumes_clears_the_counters_and_a_restart_does_not():
