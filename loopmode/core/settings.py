@@ -138,7 +138,7 @@ def _parse(name: str, value: object, source: str) -> Any:
                 re.compile(pattern)
     except ValidationError as error:
         problem = error.errors()[0]["msg"].removeprefix("Input ").split(", unable")[0]
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         problem = f"should be a regular expression ({error})"
     except ValueError as error:
         problem = str(error)

@@ -73,7 +73,7 @@ def test_durations_are_shown_in_two_units(seconds, text):
     [
         ("max", "abc"), ("max", "-1"), ("max", "0"), ("max", "1.5"), ("max", True), ("delay", "-1"), ("delay", "5x"),
         ("max_cost", "nan"), ("target", "inf"), ("score_regex", "("), ("context", "both"), ("guardian", "maybe"),
-        ("check", "caf\udce9"), ("check", 7), ("protect", [1]), ("max_time", "1e3"),
+        ("score_regex", "a{99999999999}"), ("check", "caf\udce9"), ("check", 7), ("protect", [1]), ("max_time", "1e3"),
     ],
 )  # fmt: skip
 def test_a_bad_value_is_named(name, value):
