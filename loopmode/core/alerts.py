@@ -26,7 +26,7 @@ class AlertPicker:
         match record:
             case records.TurnStart():
                 self._on_fallback = record.fallback
-            case records.TurnEnd(failure=None) if record.cut not in ("steer", "stop", "crash"):
+            case records.TurnEnd(ran_its_course=True):
                 self._limited.discard(self._on_fallback)
             case records.Failed(kind="limit") if self._on_fallback not in self._limited:
                 self._limited.add(self._on_fallback)

@@ -7,7 +7,7 @@ from loopmode.core.durations import show_duration
 from loopmode.core.policy import no_better_for
 from loopmode.core.records import Spend, Stop
 from loopmode.core.settings import Settings
-from loopmode.core.state import RUNNING, State, add_spend, tokens
+from loopmode.core.state import State, add_spend, running_seconds, tokens
 
 FAULT, SETUP_FAULT, UNFINISHED = 1, 2, 3
 
@@ -49,8 +49,7 @@ def used_up_budget(state: State, settings: Settings, now: float, unlogged: Spend
 
 
 def time_left(state: State, settings: Settings, now: float) -> float:
-    since_last_record = max(0, now - state.time) if state.phase in RUNNING else 0
-    return (settings.max_time or float("inf")) - state.seconds - since_last_record
+    return (settings.max_time or float("inf")) - running_seconds(state, now)
 
 
 def out_of_patience(state: State, settings: Settings) -> bool:

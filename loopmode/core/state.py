@@ -118,14 +118,26 @@ def tokens(spend: Spend) -> int | None:
     return _sum(spend.input_tokens, spend.output_tokens)
 
 
+def running_seconds(state: State, now: float) -> float:
+    return state.seconds + (max(0, now - state.time) if state.phase in RUNNING else 0)
+
+
+def as_past(it: Iteration) -> Past:
+    """Without the traces of its turn, which only the stuck signals need."""
+    return Past(
+        it.iteration, it.outcome, summary=it.summary, files=it.files, files_changed=it.files_changed,
+        score=it.score, reverted=it.reverted,
+    )  # fmt: skip
+
+
 def _check_of(record: Check) -> Check:
     return Check(**{part.name: getattr(record, part.name) for part in fields(Check)})
 
 
 def fold(state: State, entry: Entry) -> State:
     record, now = entry.record, entry.time
-    running = state.phase in RUNNING and not isinstance(record, records.Start)
-    state = replace(state, time=now, seconds=state.seconds + (max(0, now - state.time) if running else 0))
+    is_start = isinstance(record, records.Start)  # The time before it was downtime, whatever the phase says.
+    state = replace(state, time=now, seconds=state.seconds if is_start else running_seconds(state, now))
     match record:
         case records.Goal():
             return State(goal=record, time=now)
@@ -234,10 +246,13 @@ def _counted(state: State, it: Iteration) -> State:
     end = state.turn_end or TurnEnd(iteration=it.iteration)
     role = state.turn.role if state.turn else "run"
     progress = it.outcome == "progress"
-    past = Past(
-        it.iteration, it.outcome, role == "verify", it.summary, end.reply, end.results_digest,
-        it.tool_calls, it.files, it.files_changed, it.score, it.reverted,
-    )  # fmt: skip
+    past = replace(
+        as_past(it),
+        review=role == "verify",
+        reply=end.reply,
+        results_digest=end.results_digest,
+        tool_calls=it.tool_calls,
+    )
     leftovers = Leftovers(
         alarms=it.alarms,
         blocked=it.blocked,

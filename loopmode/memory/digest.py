@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from loopmode.core import records
-from loopmode.core.state import Past
+from loopmode.core.state import Past, as_past
 from loopmode.core.text import number, one_line, some
 from loopmode.system import journal
 
@@ -38,13 +38,6 @@ def _with(digest: Digest, past: Past) -> Digest:
     if past.outcome == "progress":
         return replace(digest, gains=(*digest.gains, past)[-KEPT:])
     return digest
-
-
-def as_past(it: records.Iteration) -> Past:
-    return Past(
-        it.iteration, it.outcome, summary=it.summary, files=it.files, files_changed=it.files_changed,
-        score=it.score, reverted=it.reverted,
-    )  # fmt: skip
 
 
 def is_setback(past: Past) -> bool:

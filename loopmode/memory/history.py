@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from loopmode.core import records
 from loopmode.core.errors import UsageError
+from loopmode.core.state import as_past
 from loopmode.core.text import one_line, plain, some
 from loopmode.memory import checkpoint_file, digest, notes, pages
 from loopmode.memory.facts import Fact, Replacements, standing_rows
@@ -102,7 +103,7 @@ def _from_log(layout: Layout, kind: str) -> Iterator[Found]:
                 yield Found(None, failed.iteration, f"{failed.kind} failure", one_line(failed.message, BRIEF))
             case records.Iteration(check="error") as it, "errors":
                 yield Found(None, it.iteration, "check", it.check_detail)
-            case records.Iteration() as it, "failed" if digest.is_setback(digest.as_past(it)):
-                yield Found(None, it.iteration, "iteration", digest.describe(digest.as_past(it)))
+            case records.Iteration() as it, "failed" if digest.is_setback(as_past(it)):
+                yield Found(None, it.iteration, "iteration", digest.describe(as_past(it)))
             case records.Iteration() as it, "files" if it.files:
                 yield Found(None, it.iteration, "reverted" if it.reverted else "changed", some(it.files, 20))

@@ -15,7 +15,7 @@ from loopmode.core.text import one_line, tail_bytes
 from loopmode.memory import feedback, specs
 from loopmode.memory.recap import recap
 from loopmode.run import goals
-from loopmode.run.rows import expand, message_for
+from loopmode.run.rows import message_for, wording
 from loopmode.system import config, inbox, journal
 from loopmode.system.documents import write_atomically
 from loopmode.system.layout import Layout
@@ -111,7 +111,7 @@ def preview(layout: Layout) -> str:
     """The next turn's prompt, without taking anything from the queue."""
     state, settings, queue = journal.catch_up(layout).state, config.load_settings(layout), inbox.queue(layout).read()
     rows = queue.next_messages(all_at_once=settings.queue_delivery == "all")
-    rows = [replace(row, text=expand(layout, row.text)) for row in rows]
+    rows = [replace(row, text=wording(layout, row)) for row in rows]
     folder = Path(state.start.folder) if state.start and settings.worktree else layout.project
     plan = policy.plan(state, settings, time.time(), {row.lane for row in rows})
     return Briefing(layout, folder, settings, Templates(layout), state, masker(layout)).prompt(plan, queue, rows).text

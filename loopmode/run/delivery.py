@@ -3,7 +3,7 @@
 from loopmode.core.queue import Row
 from loopmode.core.records import Steering, TurnEnd
 from loopmode.run.context import Run
-from loopmode.run.rows import expand
+from loopmode.run.rows import wording
 
 
 def take_rows(run: Run, iteration: int, *, mid_turn: bool = False) -> list[Row]:
@@ -13,7 +13,7 @@ def take_rows(run: Run, iteration: int, *, mid_turn: bool = False) -> list[Row]:
     with run.editing_queue() as queue:
         rows = queue.next_messages(all_at_once=all_at_once, mid_turn=mid_turn)
         for row in rows:
-            row.text = row.text if row.attempts else run.mask(expand(run.layout, row.text) or row.text)
+            row.text = run.mask(wording(run.layout, row))
         queue.mark_sent(rows, iteration)
     return rows
 

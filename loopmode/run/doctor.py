@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -35,6 +35,11 @@ class _Skipped(Exception):
 
 
 def examine(layout: Layout, flags: config.Values) -> Iterator[Finding]:
+    mask = masker(layout)
+    return (replace(finding, detail=mask(finding.detail)) for finding in _findings(layout, flags))
+
+
+def _findings(layout: Layout, flags: config.Values) -> Iterator[Finding]:
     yield _finding("git", _git)
     yield _finding("disk", lambda: _disk(layout))
     yield _finding("state", lambda: _state(layout))
@@ -56,13 +61,12 @@ def examine(layout: Layout, flags: config.Values) -> Iterator[Finding]:
 
 
 def _finding(name: str, look: Callable[[], str]) -> Finding:
-    mask = masker(Layout.find())
     try:
-        return Finding(name, "ok", mask(look()))
+        return Finding(name, "ok", look())
     except _Skipped as reason:
         return Finding(name, "skipped", str(reason))
     except (UsageError, OSError) as error:
-        return Finding(name, "failed", mask(str(error)))
+        return Finding(name, "failed", str(error))
 
 
 def _git() -> str:

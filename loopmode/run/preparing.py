@@ -9,7 +9,7 @@ from loopmode.core import endings
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import split_criteria
 from loopmode.core.markers import read_markers
-from loopmode.core.records import Entry, Stop, TurnEnd, TurnStart
+from loopmode.core.records import Stop, TurnStart
 from loopmode.core.secrets import MASK
 from loopmode.core.state import State
 from loopmode.core.text import count, number
@@ -22,13 +22,6 @@ from loopmode.turn.driver import Message
 
 
 def prepare(run: Run, source: Path | None) -> Stop:
-    ends: list[TurnEnd] = []
-
-    def note_end(entry: Entry) -> None:
-        if isinstance(entry.record, TurnEnd):
-            ends.append(entry.record)
-
-    run.journal.listeners.append(note_end)
     player = run.cast.main
     while not (stop := _reason_to_stop(run)):
         if between.is_waiting(run):
@@ -36,11 +29,11 @@ def prepare(run: Run, source: Path | None) -> Stop:
             between.wait(run)
             continue
         start = TurnStart(iteration=0, role="prepare", agent=player.name, model=player.model, before=run.snapshot())
-        reply = play(run, player, start, _prompt(run, source), [])
-        run.workspace.offer_undo("Preparing", start.before, ends[-1].after)
-        if ends[-1].failure:
-            settling.fail(run, ends[-1].failure, 0)
-        elif ends[-1].cut != "stop":
+        end, reply = play(run, player, start, _prompt(run, source), [])
+        run.workspace.offer_undo("Preparing", start.before, end.after)
+        if end.failure:
+            settling.fail(run, end.failure, 0)
+        elif end.cut != "stop":
             return _review(run, reply)
     return replace(stop, exit_code=stop.exit_code or endings.UNFINISHED)  # `loop prepare && loop run` must not go on.
 

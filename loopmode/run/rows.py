@@ -21,7 +21,12 @@ _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 _PLACEHOLDER = re.compile(r"\$(ARGUMENTS|@|[1-9])")
 
 
-def expand(layout: Layout, text: str) -> str:
+def wording(layout: Layout, row: Row) -> str:
+    """What the agent is told. A row that was sent before already holds its expansion."""
+    return row.text if row.attempts else _expand(layout, row.text) or row.text
+
+
+def _expand(layout: Layout, text: str) -> str:
     """A row that names no template or skill stays as it is."""
     call = _CALL.fullmatch(text.strip())
     if not call:

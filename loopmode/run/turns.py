@@ -35,12 +35,12 @@ def take_turn(run: Run) -> None:
     )  # fmt: skip
     if settings.keep_best:
         run.workspace.begin_turn()
-    reply = play(run, player, start, prompt, rows)
+    _, reply = play(run, player, start, prompt, rows)
     specs.close_from_reply(run.layout, reply)
 
 
-def play(run: Run, player: Player, start: TurnStart, prompt: Message, rows: list[Row]) -> str:
-    """Log the turn's start and its end, and return the reply of a turn that went well."""
+def play(run: Run, player: Player, start: TurnStart, prompt: Message, rows: list[Row]) -> tuple[TurnEnd, str]:
+    """Log the turn's start and its end. Returns that end and, if the turn went well, its whole reply."""
     state, began = run.state, time.monotonic()
     adapter = run.stage.adapter(
         player, run.settings, start.role, start.iteration, nudge=policy.nudges(state, start.role),
@@ -57,8 +57,9 @@ def play(run: Run, player: Player, start: TurnStart, prompt: Message, rows: list
         failure = Failure(
             "fatal", run.mask(f"the agent could not start: {error}"), fix="`loop doctor` checks the setup."
         )
-        run.log(TurnEnd(iteration=start.iteration, after=start.before, failure=failure))
-        return ""
+        end = TurnEnd(iteration=start.iteration, after=start.before, failure=failure)
+        run.log(end)
+        return end, ""
     attendant = Attendant(run, player, start, adapter)
     turn = Turn(agent, prompt, run.settings, run.templates, attendant, state.truncated_streak)
     turn.run()
@@ -68,14 +69,15 @@ def play(run: Run, player: Player, start: TurnStart, prompt: Message, rows: list
         run.transcripts.drop_message()
     run.transcripts.flush()
     after = upkeep.with_space(run, run.snapshot)
-    now = datetime.now().astimezone()
-    end = result_of(turn, run.mask, start=start, changed_files=after != start.before, now=now)
+    now, reply = datetime.now().astimezone(), reply_of(turn, run.mask)
+    end = result_of(turn, reply, run.mask, start=start, changed_files=after != start.before, now=now)
     put_back = () if start.role == "prepare" else upkeep.with_space(run, lambda: put_back_protected(run))
-    run.log(replace(end, after=after, seconds=seconds, put_back=put_back))
+    end = replace(end, after=after, seconds=seconds, put_back=put_back)
+    run.log(end)
     _warn_of_blind_budget(run, end)
     if turn.cut == "guardian":
         run.notice(f"Ended the turn, since the agent kept going in circles: {turn.cut_reason}", alert="stuck")
-    return "" if end.failure or end.cut else reply_of(turn, run.mask)
+    return end, "" if end.failure or end.cut else reply
 
 
 def _warn_of_blind_budget(run: Run, end: TurnEnd) -> None:

@@ -33,9 +33,19 @@ def redirected_to() -> set[str]:
 def reports(layout: Layout) -> list[str]:
     """What `loop report -o` has written."""
     try:
-        return [os.fsdecode(path) for path in (layout.data / "outputs").read_bytes().splitlines()]
+        return [os.fsdecode(path) for path in _reports_file(layout).read_bytes().splitlines()]
     except FileNotFoundError:
         return []
+
+
+def add_report(layout: Layout, report: Path) -> None:
+    if str(report) not in reports(layout):
+        with _reports_file(layout).open("ab") as listed:
+            listed.write(os.fsencode(report) + b"\n")
+
+
+def _reports_file(layout: Layout) -> Path:
+    return layout.data / "outputs"
 
 
 def inside(folder: Path, paths: Iterable[str]) -> set[str]:

@@ -23,8 +23,8 @@ def reply_of(turn: Turn, mask: Mask) -> str:
     return without_echo(mask(plain(turn.tally.reply)), turn.prompt.text).strip()
 
 
-def result_of(turn: Turn, mask: Mask, *, start: TurnStart, changed_files: bool, now: datetime) -> TurnEnd:
-    tally, reply = turn.tally, reply_of(turn, mask)
+def result_of(turn: Turn, reply: str, mask: Mask, *, start: TurnStart, changed_files: bool, now: datetime) -> TurnEnd:
+    tally = turn.tally
     failure = failure_of(turn, mask, changed_files=changed_files, now=now)
     # A reviewer's word can end the run, so only its very last counts.
     marked = reply if start.role != "verify" else ending_of(reply) if tally.reply_is_last else ""

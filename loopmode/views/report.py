@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -20,7 +19,7 @@ from loopmode.core.errors import UsageError
 from loopmode.core.records import Outcome
 from loopmode.core.state import State, tokens
 from loopmode.memory import specs
-from loopmode.system import journal
+from loopmode.system import journal, outputs
 from loopmode.system.documents import read_text
 from loopmode.system.layout import Layout
 from loopmode.system.masking import masker
@@ -44,7 +43,7 @@ def write_report(layout: Layout, output: Path) -> None:
     _refuse_to_overwrite(output)
     page = render(layout)
     if output.is_relative_to(layout.project.resolve()):
-        _leave_out_of_snapshots(layout, output)
+        outputs.add_report(layout, output)
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(page, encoding="utf-8")  # In place: a live run would take a temporary file for the agent's work.
 
@@ -57,13 +56,6 @@ def _refuse_to_overwrite(output: Path) -> None:
             if not (beginning := file.read(500)) or SIGNATURE in beginning:
                 return
     raise UsageError(f"{output} exists and is not a report of `loop`. Name another file with -o, or remove it.")
-
-
-def _leave_out_of_snapshots(layout: Layout, output: Path) -> None:
-    with (layout.data / "outputs").open("a+b") as listed:
-        listed.seek(0)
-        if (line := os.fsencode(output) + b"\n") not in listed:
-            listed.write(line)
 
 
 def render(layout: Layout) -> str:

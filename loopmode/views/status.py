@@ -9,7 +9,7 @@ from typing import Any
 from loopmode.core.durations import show_duration
 from loopmode.core.queue import Queue
 from loopmode.core.records import Spend, timestamp
-from loopmode.core.state import RUNNING, State, add_spend
+from loopmode.core.state import RUNNING, State, add_spend, running_seconds
 from loopmode.core.text import count, one_line
 from loopmode.system import inbox, journal
 from loopmode.system.inbox import Activity
@@ -57,7 +57,7 @@ class Status:
 
     @property
     def seconds(self) -> float:
-        return self.state.seconds + (max(0, self.now - self.state.time) if self.running else 0)
+        return running_seconds(self.state, self.now)
 
     @property
     def wait_until(self) -> float | None:

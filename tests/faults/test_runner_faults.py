@@ -5,11 +5,10 @@ import signal
 import subprocess
 
 import pexpect
-import psutil
 import pytest
 
 from tests.faults.agents import WORK, shell_agent, turns_taken
-from tests.process.children import Brood
+from tests.process.children import Brood, kill_with_its_keeper
 from tests.project import LOOP, wait_for
 
 GATE = "while [ ! -e ../gate ]; do sleep 0.02; done"
@@ -51,12 +50,7 @@ def test_resume_ends_an_agent_whose_runner_and_keeper_were_both_killed(project):
     brood = Brood(project.base, ("child", "daemon"), stays=True)
     runner = project.spawn("start", "Work", "--max", 1, *shell_agent(project, brood.command, WORK))
     brood.wait()
-    (keeper,) = psutil.Process(runner.pid).children()
-    guards = [psutil.Process(runner.pid), keeper, *keeper.children()]
-    for act in (psutil.Process.suspend, psutil.Process.kill):
-        for guard in guards:
-            act(guard)
-    runner.wait()
+    kill_with_its_keeper(runner)
     assert len(brood.alive()) == 2
     project.loop("resume")
     assert (brood.alive(), project.column("iteration")) == ([], [1])

@@ -88,3 +88,13 @@ def start_runner(folder, argv):
         "    run(keeper, sys.argv[2:], cwd=pathlib.Path(), env=os.environ, timeout=600, on_output=print)"
     )
     return subprocess.Popen([sys.executable, "-c", program, folder, *argv], env={"PATH": os.defpath}, cwd=folder)
+
+
+def kill_with_its_keeper(runner):
+    """All are frozen first, so that none of them gets to clean up."""
+    (keeper,) = psutil.Process(runner.pid).children()
+    guards = [psutil.Process(runner.pid), keeper, *keeper.children()]
+    for act in (psutil.Process.suspend, psutil.Process.kill):
+        for guard in guards:
+            act(guard)
+    runner.wait()

@@ -11,7 +11,16 @@ import pytest
 from loopmode.system import keeper as keeper_program
 from loopmode.system import process
 from loopmode.system.process import Child, Exit, Finished, Keeper, Stderr, Stdout, run, shell, sweep
-from tests.process.children import EVERY_KIND, FINDABLE, PYTHON, Brood, is_alive, read, start_runner
+from tests.process.children import (
+    EVERY_KIND,
+    FINDABLE,
+    PYTHON,
+    Brood,
+    is_alive,
+    kill_with_its_keeper,
+    read,
+    start_runner,
+)
 from tests.project import wait_for
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs subreapers and /proc")
@@ -193,12 +202,7 @@ def test_sweep_ends_what_is_left_when_the_keeper_was_killed_too(tmp_path, spawn)
     marker.mkdir()
     with start_runner(marker, brood.argv) as runner, spawn("sleep 600") as bystander:
         brood.wait()
-        (keeper,) = psutil.Process(runner.pid).children()
-        guards = [psutil.Process(runner.pid), keeper, *keeper.children()]
-        for act in (psutil.Process.suspend, psutil.Process.kill):
-            for guard in guards:
-                act(guard)
-        runner.wait()
+        kill_with_its_keeper(runner)
         assert len(brood.alive()) == len(FINDABLE)
         assert sweep(str(marker)[:-1]) == 0
         assert sweep(str(marker)) == len(FINDABLE) + 1
