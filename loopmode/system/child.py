@@ -168,7 +168,11 @@ class Child:
 
     def _read(self, limit: int) -> list[Stdout | Stderr]:
         pieces: list[Stdout | Stderr] = []
-        for stream, _ in self._outputs.select(0):
+        if isinstance(self._input, Keyboard):  # a terminal hands over its last output before it polls as ready
+            streams = list(self._outputs.get_map().values())
+        else:  # pipes are read in the order in which they were written to
+            streams = [stream for stream, _ in self._outputs.select(0)]
+        for stream in streams:
             left = limit
             while left > 0 and (data := self._read_from(stream.fd)):
                 left -= len(data)

@@ -108,6 +108,12 @@ def test_signals_are_default_and_nothing_else_is_inherited(keeper, tmp_path, env
         assert os.getsid(child.pid) == child.pid
 
 
+def test_a_quick_exit_under_a_terminal_loses_no_output(keeper, tmp_path, env):
+    for _ in range(40):  # It is a race, which a busy machine loses about once in fifteen.
+        with keeper.spawn(["echo", "reply"], cwd=tmp_path, env=env, pty=True) as child:
+            assert read(child)[0].strip() == b"reply"
+
+
 def test_a_wake_descriptor_ends_the_wait_and_is_not_read(spawn):
     bell, clapper = os.pipe()
     os.write(clapper, b".")
