@@ -5,6 +5,8 @@ import sys
 
 from bench.runners import print_table, scratch
 from bench.views import long_run, median_seconds
+from loopmode.memory import pages
+from loopmode.system.layout import Layout
 
 BARE_TYPER = """import typer
 app = typer.Typer()
@@ -26,6 +28,10 @@ SLOW, ONCE = ("log", "stats", "report"), ("compact", "end")
 def time_all(length, files):
     with scratch() as base:
         project = long_run(base, length)
+        for number in range(2, length + 1):
+            reply = {"type": "text", "text": "Rewrote the tokenizer.", "record": f"{number}.1"}
+            pages.path(Layout(project.path), number).write_bytes(pages.encode(reply))
+        project.loop("history", "search", "tokenizer")  # Builds the index, as the runner would have.
         for number in range(files):
             project.write(f"src/{number % 250}/{number}.py", f"value = {number}\n")
         times = {"first snapshot": median_seconds(lambda: project.loop("resume", "--max", 1), 1)}

@@ -60,8 +60,11 @@ def path(layout: Layout, iteration: int) -> Path:
     return folder(layout) / f"{iteration:06}.jsonl"
 
 
-def latest(layout: Layout) -> int:
-    """The last iteration that has a page."""
+def latest(layout: Layout, counted: int | None = None) -> int:
+    """The last iteration that has a page. Knowing how many are `counted` in the log saves listing them all."""
+    for iteration in () if counted is None else (counted + 1, counted):
+        if path(layout, iteration).exists():
+            return iteration
     with suppress(FileNotFoundError), os.scandir(folder(layout)) as found:
         stems = (entry.name.removesuffix(".jsonl") for entry in found)
         return max((int(stem) for stem in stems if stem.isdecimal()), default=0)

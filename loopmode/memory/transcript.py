@@ -77,7 +77,9 @@ class _Appender:
 class Transcripts:
     """The one writer. `settings` may be replaced at any time."""
 
-    def __init__(self, layout: Layout, settings: Settings, mask: Callable[[str], str]) -> None:
+    def __init__(
+        self, layout: Layout, settings: Settings, mask: Callable[[str], str], counted: int | None = None
+    ) -> None:
         self.settings = settings
         self._layout, self._mask = layout, mask
         self._appender = _Appender()
@@ -88,7 +90,7 @@ class Transcripts:
         self._trailing: list[events.Event] = []  # What has followed the unsaved message, from its end on.
         self._turn_bytes = self._left_out = 0
         self._last_reply: tuple[str, int] | None = None  # The latest message that the cap left out.
-        self._open(pages.latest(layout))
+        self._open(pages.latest(layout, counted))
 
     def begin(self, iteration: int) -> None:
         """Start a turn. Pages are only ever added at the end, so an earlier iteration carries on the latest page."""

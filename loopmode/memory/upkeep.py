@@ -3,12 +3,14 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
+from loopmode.core.errors import UsageError
 from loopmode.memory import checkpoint_file, notes, pages
 from loopmode.memory.index import Index, consult
 from loopmode.memory.pages import Record
 from loopmode.system import journal
-from loopmode.system.documents import write_atomically
+from loopmode.system.documents import Document, write_atomically
 from loopmode.system.layout import Layout
 
 PRUNED = "[removed to save space]"
@@ -25,13 +27,24 @@ def _only_the_operator(line: bytes, record: Record | None) -> bytes:
     return line if record and record.kind in pages.OPERATOR_KINDS else b""
 
 
+@dataclass(frozen=True)
+class _Measured:
+    """The size of the pages before one. Kept, so that a resumed runner need not measure them again; safe to delete."""
+
+    page: int = 0
+    bytes: int = 0
+
+
 class Upkeep:
     """Each page is measured once and trimmed once at each depth, so the cost does not grow with the run."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._measured = 0  # Pages before this one are in `_bytes`.
-        self._bytes = 0
+        self._kept = Document(layout.run / "transcript-size.json", _Measured)
+        known = _Measured()
+        with suppress(UsageError):
+            known = self._kept.read()
+        self._measured, self._bytes = known.page, known.bytes
         self._next_page: dict[Trim, int] = {_without_tool_output: 0, _only_the_operator: 0}
 
     def run(self, iteration: int, cap_bytes: float) -> None:
@@ -40,6 +53,7 @@ class Upkeep:
         self._measured = iteration
         room = cap_bytes - self._size(iteration)
         consult(self._layout, lambda index: self._prune(index, room), through=iteration)
+        self._kept.write(_Measured(self._measured, self._bytes), durable=False)
 
     def _prune(self, index: Index, room: float) -> None:
         if self._bytes <= room:

@@ -127,7 +127,7 @@ def open_run(layout: Layout, settings: Settings, display: Display) -> Iterator[R
         folder = work_folder(layout, settings, goal.run)
         stage = Stage.set_up(layout, folder, agent_path=start.program.rpartition("/")[0] if start else "")
         mask = masking.masker(layout, also=settings.notify)
-        transcripts = Transcripts(layout, settings, mask)
+        transcripts = Transcripts(layout, settings, mask, counted=journal.state.iteration)
         stack.callback(transcripts.close)
         run = Run(
             layout, settings, cast(settings), stage, journal, control, keeper, mask, Templates(layout), transcripts,
