@@ -28,7 +28,10 @@ def validate(settings: Settings) -> None:
     if not settings.notify:
         return
     if importlib.util.find_spec("apprise") is None:
-        raise UsageError("--notify needs Apprise. Install it with `pip install 'loopmode[notify]'`, or use --on-event.")
+        raise UsageError(
+            "--notify needs Apprise, the loopmode[notify] extra. Add it with `pipx inject loopmode apprise`, or with "
+            "`pip install apprise` in loop's virtual environment, or use --on-event."
+        )
     with Keeper("notify") as keeper:
         refused = _Delivery(keeper, Path("/"), os.environ).to_apprise(settings.notify)
     if refused:
