@@ -17,6 +17,8 @@ def loop(run: Run) -> Stop:
     """Each step starts from the state and ends with a log record, so a resumed run is just the next step."""
     while not (stop := between.reason_to_stop(run)):
         with between.riding_out_faults(run):
+            if run.faults:
+                between.mend(run)
             if run.state.baseline is None:
                 checks.take_baseline(run)
             elif run.state.turn:

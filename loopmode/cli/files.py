@@ -49,7 +49,7 @@ def restore(
 
     The present files are snapshotted first, and the command that undoes the restore is printed.
     """
-    from loopmode.core.state import RUNNING
+    from loopmode.core.state import died
     from loopmode.system import journal, timeline
     from loopmode.system.layout import Layout
 
@@ -59,7 +59,7 @@ def restore(
     with journal.exclusive(current):
         wanted = timeline.target(layout, journal.catch_up(layout).state, target)
         # If the runner died, its last turn is recorded first, or the restore would be its work.
-        if journal.catch_up(current).state.phase in RUNNING:
+        if died(journal.catch_up(current).state):
             from loopmode.run.salvage import stop_interrupted
             from loopmode.views.console import Console
 

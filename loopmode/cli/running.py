@@ -109,6 +109,7 @@ def resume(
 
     Example: loop resume --max-cost 20
     """
+    from loopmode.core.state import RUNNING
     from loopmode.system import inbox, journal
     from loopmode.system.layout import Layout
 
@@ -119,9 +120,10 @@ def resume(
         if state.phase != "interrupted" or not state.start or state.start.preparing:
             return print(f"Nothing to do: no run was interrupted (the phase is {state.phase}).")
         return _work(layout, None, flags, unattended=True)
-    if state.phase == "waiting" and not flags:
+    on_fallback = state.phase in RUNNING and state.turn is not None and state.turn.fallback
+    if (state.phase == "waiting" or on_fallback) and not flags:
         inbox.post(layout, inbox.Request("retry"))
-        return print("The runner was waiting, and retries now.")
+        return print("The main agent is tried next." if on_fallback else "The runner was waiting, and retries now.")
     return _work(layout, None, flags)
 
 

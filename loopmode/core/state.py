@@ -118,6 +118,11 @@ def tokens(spend: Spend) -> int | None:
     return _sum(spend.input_tokens, spend.output_tokens)
 
 
+def died(state: State) -> bool:
+    """For a caller that holds the folder: whether the last runner left it without tidying up."""
+    return state.phase in RUNNING or state.crashed
+
+
 def running_seconds(state: State, now: float) -> float:
     return state.seconds + (max(0, now - state.time) if state.phase in RUNNING else 0)
 

@@ -96,13 +96,16 @@ def _nap(run: Run, seconds: float) -> None:
     run.forget_snapshot()
 
 
+def mend(run: Run) -> None:
+    """Tidy up after a step that a fault cut short."""
+    upkeep.repair(run)
+    take_up(run, salvage(run) if run.state.phase == "working" else [])
+
+
 @contextmanager
 def riding_out_faults(run: Run) -> Iterator[None]:
     """Once a turn has worked, nothing that goes wrong around the runner ends the run. The step is tried again."""
     try:
-        if run.faults:
-            upkeep.repair(run)
-            take_up(run, salvage(run) if run.state.phase == "working" else [])
         yield
     except Stopped:
         pass

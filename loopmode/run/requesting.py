@@ -11,7 +11,7 @@ from loopmode.core.errors import UsageError
 from loopmode.core.goal import checked_goal
 from loopmode.core.secrets import MASK
 from loopmode.core.settings import Settings
-from loopmode.core.state import RUNNING, State
+from loopmode.core.state import RUNNING, State, died
 from loopmode.run import goals
 from loopmode.run.casting import workable_cast
 from loopmode.run.context import Display
@@ -65,7 +65,7 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
             stored["max"], settings = "", replace(settings, max=None)
             notices.append(lifted)
     layout.create()
-    if replaces and (state.phase in RUNNING or state.crashed):
+    if replaces and died(state):
         stop_interrupted(layout, Display())  # Or a check that the dead run's agent had edited would stand.
     if replaces:
         notices.append(f"Archived the last run as {goals.archive(layout)}.")

@@ -9,6 +9,7 @@ from loopmode.core.text import plain
 from loopmode.system import inbox
 from loopmode.system.inbox import Request
 from loopmode.system.layout import Layout
+from loopmode.system.masking import masker
 from loopmode.views.status import Status
 from loopmode.views.terminal import PASTE_END, PASTE_START
 
@@ -97,8 +98,9 @@ class Controls:
 
     def _send(self, status: Status) -> None:
         lane: Literal["steer", "follow_up"] = "follow_up" if self.mode == "queue" else "steer"
+        text = masker(self.layout)(self.draft.strip())
         with inbox.editing_queue(self.layout) as queue:
-            row = queue.add(lane, self.draft.strip(), now=self.mode == "interrupt")
+            row = queue.add(lane, text, now=self.mode == "interrupt")
         steers = status.turn and status.state.start and status.state.start.steers
         if queue.paused or not status.running:
             arrival = "waits until the queue is unpaused" if queue.paused else "waits for `loop resume`"

@@ -162,3 +162,57 @@ def test_if_interrupted_acts_only_after_a_crash_and_stop_disarms_it(project):
     project.loop("stop")
     assert "Nothing to do" in project.loop("resume", "--if-interrupted").stdout
     assert (project.status()["phase"], len(project.turns())) == ("stopped", 1)
+
+
+def test_a_restart_with_a_bare_path_finds_the_agent_where_it_was(project):
+    folder = project.base / "elsewhere"
+    folder.mkdir()
+    (folder / "tool").write_text("#!/bin/sh\ntest -e ../begun || { touch ../begun; sleep 600; }; touch worked\n")
+    (folder / "tool").chmod(0o755)
+    runner = project.spawn(
+        "start", "Go", "--agent", "tool", "--max", 1, env=project.env | {"PATH": f"{project.bin}:{folder}"}
+    )
+    wait_for((project.base / "begun").exists)
+    runner.terminate()
+    runner.wait()
+    project.loop("resume", "--if-interrupted")
+    assert project.column("files") == [["worked"]]
+
+
+def test_resume_beside_a_working_fallback_tries_the_main_agent_next(project):
+    main = project.agent({"error": "Weekly usage limit reached. Resets in 5hr 41min."}, WORKS)
+    runner = project.spawn("start", "Go", *main, "--fallback-agent", project.agent(GATED, name="other")[1], "--max", 2)
+    wait_for(lambda: project.turns("other"))
+    project.loop("resume")
+    (project.base / "go").touch()
+    assert runner.wait(60) == 0
+    assert (len(project.turns()), len(project.turns("other"))) == (2, 1)
+
+
+def test_a_fault_that_outlasts_the_first_retry_does_not_end_the_run(project):
+    project.loop(
+        "goal",
+        "Go",
+        *project.agent(WORKS, {"sh": "cp $LOOP_DIR/data/run/queue.json ..; echo { > $LOOP_DIR/data/run/queue.json"}),
+        "--max",
+        2,
+    )
+    for text in ("one", "two"):
+        project.loop("queue", "add", text)
+    runner = project.spawn("run")
+    wait_for(
+        lambda: runner.poll() is not None or "".join(project.column("message", "notice")).count("keep trying") >= 3
+    )
+    (project.base / "queue.json").replace(project.path / ".loop/data/run/queue.json")
+    assert runner.wait(60) == 0
+    assert project.column("iteration") == [1, 2]
+
+
+def test_a_restore_is_no_work_of_a_crashed_turn_even_after_a_compact(project):
+    runner = project.spawn("start", "Go", *project.agent(WORKS, {"hang": True}))
+    wait_for(lambda: len(project.turns()) == 2)
+    runner.kill()
+    runner.wait()
+    project.loop("compact")
+    project.loop("restore", 0)
+    assert [line["after"] for line in project.log("turn_end")] == project.column("after") * 2

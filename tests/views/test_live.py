@@ -74,6 +74,14 @@ def test_pasted_text_is_never_taken_for_keys(project, layout):
     assert inbox.take(layout) == []
 
 
+def test_a_typed_secret_is_masked(project, layout):
+    with Screen(project, "watch") as screen:
+        screen.shows("s steer")
+        screen.press(f"suse ghp_{'a1' * 15}\r")
+        screen.shows("Row 1")
+    assert queued(layout) == [("steer", "use [masked]", False)]
+
+
 def test_stop_asks_first(project, layout):
     with Screen(project, "watch") as screen:
         screen.shows("x stop")
