@@ -21,6 +21,7 @@ import select
 import signal
 import socket
 import struct
+import subprocess
 import sys
 import time
 
@@ -90,11 +91,6 @@ def _child_bell() -> tuple[int, int]:
     return bell, clapper
 
 
-def _default_signals() -> None:
-    for number in _SIGNALS:
-        signal.signal(number, signal.SIG_DFL)
-
-
 class Warden:
     """Starts one child, reports its exit, and ends all that it started."""
 
@@ -124,11 +120,18 @@ class Warden:
         self._end_all()
 
     def _start(self, argv: list[str], env: dict[str, str], streams: list[int]) -> int:
-        actions = [(os.POSIX_SPAWN_DUP2, stream, target) for target, stream in enumerate(streams)]
-        pid = os.posix_spawnp(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=_SIGNALS)
+        """Start the child on these pipes, in a session of its own.
+
+        Not with `os.posix_spawn`, which cannot make a session in conda's and uv's builds of Python.
+        """
+        stdin, stdout, stderr = streams
+        # Kept, because collecting it would reap the child and lose its exit code.
+        self._process = subprocess.Popen(
+            argv, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+        )
         for stream in streams:
             os.close(stream)
-        return pid
+        return self._process.pid
 
     def _start_in_terminal(self, argv: list[str], env: dict[str, str]) -> int:
         """Both ends of the terminal go to the runner: the child's first, then its own."""
@@ -136,9 +139,7 @@ class Warden:
 
         try:
             # Kept, because collecting it would hang up on the child.
-            self._spawned = pexpect.spawn(
-                argv[0], argv[1:], env=env, echo=False, dimensions=_TERMINAL_SIZE, preexec_fn=_default_signals
-            )
+            self._spawned = pexpect.spawn(argv[0], argv[1:], env=env, echo=False, dimensions=_TERMINAL_SIZE)
         except pexpect.ExceptionPexpect as error:
             raise OSError(errno.ENOENT, str(error)) from error
         _libc.ptsname.restype = ctypes.c_char_p
@@ -218,9 +219,10 @@ def main() -> None:
     """Serve the socket on stdin until it closes. The arguments are where to find the libraries."""
     sys.path += sys.argv[1:]
     # An agent's `pkill python` or a shutdown's TERM must not remove the one process that can clean up.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
+    # A handler, unlike an ignored signal, is not passed on to the children.
+    inherited_as_ignored = [number for number in _SIGNALS if signal.getsignal(number) == signal.SIG_IGN]
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD, *inherited_as_ignored):
+        signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     control = socket.socket(fileno=os.dup(0))
     os.dup2(1, 0)
