@@ -12,15 +12,15 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from loopmode.system.process import Keeper, run
-from tests.faults.floods import FLOODS, peak_mb_in_flood
-from tests.process.children import Brood, is_alive, start_runner
-from tests.project import Project
+from loopmode.process.spawn import Spawner, run
+from tests.support.children import Brood, is_alive, start_runner
+from tests.support.floods import FLOODS, peak_mb_in_flood
+from tests.support.project import Project
 
 
-def spawn_and_end(keeper):
+def spawn_and_end(spawner):
     began = time.perf_counter()
-    run(keeper, ["true"], cwd=Path("/"), env={"PATH": os.defpath}, timeout=60, on_output=print)
+    run(spawner, ["true"], cwd=Path("/"), env={"PATH": os.defpath}, timeout=60, on_output=print)
     return time.perf_counter() - began
 
 
@@ -38,8 +38,8 @@ def clean_up(folder):
 def main():
     print(f"load average {os.getloadavg()[0]:.1f}")
     with tempfile.TemporaryDirectory() as base:
-        with Keeper(base) as keeper:
-            seconds = statistics.median(spawn_and_end(keeper) for _ in range(500))
+        with Spawner(base) as spawner:
+            seconds = statistics.median(spawn_and_end(spawner) for _ in range(500))
         print(f"start and end a trivial child: {1000 * seconds:.1f} ms (median of 500)")
         seconds = statistics.median(clean_up(Path(tempfile.mkdtemp(dir=base))) for _ in range(9))
         print(f"SIGKILL of the runner to the end of five kinds of descendant: {1000 * seconds:.0f} ms (median of 9)")

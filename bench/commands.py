@@ -5,8 +5,8 @@ import sys
 
 from bench.runners import print_table, scratch
 from bench.views import long_run, median_seconds
-from loopmode.memory import pages
-from loopmode.system.layout import Layout
+from loopmode.memory import transcript_files
+from loopmode.store.layout import Layout
 
 BARE_TYPER = """import typer
 app = typer.Typer()
@@ -30,7 +30,7 @@ def time_all(length, files):
         project = long_run(base, length)
         for number in range(2, length + 1):
             reply = {"type": "text", "text": "Rewrote the tokenizer.", "record": f"{number}.1"}
-            pages.path(Layout(project.path), number).write_bytes(pages.encode(reply))
+            transcript_files.path(Layout(project.path), number).write_bytes(transcript_files.encode(reply))
         project.loop("history", "search", "tokenizer")  # Builds the index, as the runner would have.
         for number in range(files):
             project.write(f"src/{number % 250}/{number}.py", f"value = {number}\n")

@@ -16,9 +16,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from loopmode.core.events import ToolCall, ToolResult
-from loopmode.memory import notes, specs
-from tests.memory.past import Past, fact
-from tests.project import Project
+from loopmode.memory import notes
+from loopmode.specs import specs
+from tests.support.past import Past, fact
+from tests.support.project import Project
 
 ITERATIONS = 10_000
 QUERIES = ["needle in the first output", "self", "no such text anywhere", "return self import class", "q", "§", '"*']
@@ -31,10 +32,10 @@ def corpus() -> str:
 
 def fill(past: Past) -> list[float]:
     """Ten records an iteration. Returns the seconds that each iteration spent in memory, in the runner's thread."""
-    text, luck, seconds = corpus(), random.Random(1), []
+    text, jitter, seconds = corpus(), random.Random(1), []
     for number in range(1, ITERATIONS + 1):
         past.iterate(output="needle in the first output" if number == 1 else "3 passed")
-        outputs = [text[(start := luck.randrange(len(text))) : start + luck.randrange(3000)] for _ in range(3)]
+        outputs = [text[(start := jitter.randrange(len(text))) : start + jitter.randrange(3000)] for _ in range(3)]
         began = time.thread_time()
         past.transcripts.begin(number)
         for output in outputs:

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from bench.runners import command_for, print_table, put_on_path, running, scratch
-from tests.project import Project
+from tests.support.project import Project
 
 ROUNDS, ITERATIONS, LONG_RUN, FILES = 5, 150, 10_000, 100
 PATIENCE_SECONDS = 90

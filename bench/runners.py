@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from tests.project import LOOP
 from tests.real.harness import INSTALLED, installed
+from tests.support.project import LOOP
 
 GOAL = "Add one line to work.txt."
 RUNNERS = ("loop", "shell loop", "ralphify", "ralphy")

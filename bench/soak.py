@@ -20,7 +20,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.project import Project, wait_for
+from tests.support.project import Project, wait_for
 
 CHECK = "if [ -e broken ]; then echo SCORE: -1; else echo SCORE: $(wc -l < work.txt); fi\nsleep 0.02\n"
 SETTINGS = ("--keep-best", "--set", "turn_timeout=0.5", "--set", "limit_probe=0.05", "--set", "checkpoint_every=5")

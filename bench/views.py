@@ -12,11 +12,11 @@ from pathlib import Path
 
 import psutil
 
-from loopmode.system import journal
-from loopmode.system.layout import Layout
-from tests.project import Project, wait_for
-from tests.views.logs import MIDNIGHT, encoded
-from tests.views.screen import Screen
+from loopmode.store import log
+from loopmode.store.layout import Layout
+from tests.support.logs import MIDNIGHT, encoded
+from tests.support.project import Project, wait_for
+from tests.support.screen import Screen
 
 IDLE_SECONDS = 20
 REPLY = "Rewrote the tokenizer's handling of nested quotes, and added cases for it. " * 4
@@ -38,16 +38,16 @@ def long_run(base: Path, length: int) -> Project:
     agent = project.agent({"sh": "seq -f 'line %g <new>' 300 > numbers.txt", "say": REPLY})
     project.loop("start", "Renumber", "--check", "echo SCORE: 1; exit 1", "--max", 1, *agent)
     layout = Layout(project.path)
-    played = [entry.record for entry in journal.entries(layout.log)]
-    turn, end, it = (next(journal.entries(layout.log, event)).record for event in ("turn", "turn_end", "iteration"))
-    with layout.log.open("wb") as log:
-        log.write(encoded(played[: played.index(turn)], MIDNIGHT))
+    played = [entry.record for entry in log.entries(layout.log)]
+    turn, end, it = (next(log.entries(layout.log, event)).record for event in ("turn", "turn_end", "iteration"))
+    with layout.log.open("wb") as file:
+        file.write(encoded(played[: played.index(turn)], MIDNIGHT))
         for number in range(1, length + 1):
             three = [dataclasses.replace(record, iteration=number) for record in (turn, end, it)]
             three[2] = dataclasses.replace(three[2], score=number // 10 + number % 7, new_best=number % 70 == 69)
-            log.write(encoded(three, MIDNIGHT + 60 * number))
+            file.write(encoded(three, MIDNIGHT + 60 * number))
     (layout.run / "state.json").unlink()
-    with journal.Journal(layout) as writer:  # Leaves the cache that a runner would.
+    with log.Log(layout) as writer:  # Leaves the cache that a runner would.
         writer.append(played[-1])
     return project
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pyte
 
-from tests.project import Project, wait_for
-from tests.views.browser import Browser
-from tests.views.screen import Screen
+from tests.support.browser import Browser
+from tests.support.project import Project, wait_for
+from tests.support.screen import Screen
 
 DOCS = Path(__file__).parents[1] / "docs"
 COLUMNS, ROWS = 96, 32

@@ -1,7 +1,12 @@
+import os
+
 import pytest
 from hypothesis import settings
 
-from tests.project import Project
+from loopmode.process.spawn import Spawner
+from tests.support.desk import Desk
+from tests.support.past import Past
+from tests.support.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -11,5 +16,38 @@ settings.load_profile("seeded")
 def project(tmp_path):
     """A git repository with one commit, a scratch HOME, and nothing of the machine's environment."""
     made = Project(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def spawner(tmp_path):
+    with Spawner(str(tmp_path)) as started:
+        yield started
+
+
+@pytest.fixture
+def env(tmp_path):
+    return {"PATH": os.defpath, "HOME": str(tmp_path)}
+
+
+@pytest.fixture
+def desk(project, monkeypatch):
+    """The project, worked on from inside this process."""
+    for name in list(os.environ):
+        monkeypatch.delenv(name)
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PYTEST_CURRENT_TEST", "")
+    return Desk(project)
+
+
+@pytest.fixture
+def past(project, monkeypatch):
+    """A run's memory, built without a runner, in the project that `project.loop` reads."""
+    monkeypatch.setenv("HOME", project.env["HOME"])
+    monkeypatch.setenv("XDG_CONFIG_HOME", project.env["XDG_CONFIG_HOME"])
+    monkeypatch.chdir(project.path)
+    made = Past(project.path)
     yield made
     made.close()

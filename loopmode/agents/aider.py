@@ -61,7 +61,7 @@ class Aider(Adapter):
     allowed = "may edit files; it runs no commands"
     install = "uv tool install --python 3.12 aider-chat"
     login = "Set your provider's API key, such as OPENAI_API_KEY or ANTHROPIC_API_KEY."
-    litter = (".aider.tags.cache.*", ".aider.*history*")
+    ignored_files = (".aider.tags.cache.*", ".aider.*history*")
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)

@@ -58,6 +58,12 @@ class Attachment:
     base64: str | None = None  # Images only. The prompt names every attachment's path as well.
 
 
+@dataclass(frozen=True)
+class Message:
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Launch:
     """Everything that an adapter may know about the turn that it serves."""
@@ -105,7 +111,7 @@ class Adapter:
     allowed: ClassVar[str] = "may do whatever the command can"  # Announced at the start.
     install: ClassVar[str] = ""  # The command that installs it.
     login: ClassVar[str] = ""  # The fix for a refused login.
-    litter: ClassVar[tuple[str, ...]] = ()  # What it leaves in a project, as gitignore patterns.
+    ignored_files: ClassVar[tuple[str, ...]] = ()  # What it leaves in a project, as gitignore patterns.
     billed_keys: ClassVar[tuple[str, ...]] = ()  # Variables that are billed in place of a subscription.
     plain_text: ClassVar[bool] = False  # It has no error channel, so a provider's error may be its whole reply.
 

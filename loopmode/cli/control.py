@@ -8,7 +8,7 @@ from loopmode.cli import operator_only
 from loopmode.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from loopmode.system.layout import Layout
+    from loopmode.store.layout import Layout
 
 MAX_TOOL_SECONDS = 86400
 NOT_RUNNING = "No runner is working here."
@@ -21,7 +21,7 @@ def stop() -> None:
 
 def finish() -> None:
     """Stop after this iteration."""
-    from loopmode.system import inbox, lock
+    from loopmode.store import inbox, lock
 
     layout = _operator_layout("`loop finish`")
     if not lock.is_held(layout.project):
@@ -32,12 +32,12 @@ def finish() -> None:
 
 def end() -> None:
     """Stop, and archive the run."""
-    from loopmode.run import goals
-    from loopmode.system import journal
+    from loopmode.runner import goals
+    from loopmode.store import log
 
     layout = _operator_layout("`loop end`")
     _stop(layout)
-    with journal.exclusive(layout):
+    with log.exclusive(layout):
         name = goals.archive(layout)
     print(f"Archived as {name}. `loop stats --all` and `loop report --run last` still read it.")
 
@@ -51,14 +51,14 @@ def reload() -> None:
 
     from loopmode.core.records import Reload, decode
     from loopmode.core.text import plain
-    from loopmode.system import config, inbox, journal, lock
+    from loopmode.store import config, inbox, lock, log
 
     layout = _operator_layout("`loop reload`")
     config.load_settings(layout)
     offset = layout.log.stat().st_size
     inbox.post(layout, inbox.Request("reload"))
     while lock.is_held(layout.project):
-        for entry in filter(None, map(decode, journal.lines(layout.log, offset))):
+        for entry in filter(None, map(decode, log.lines(layout.log, offset))):
             if isinstance(entry.record, Reload) and entry.record.refused:
                 raise UsageError(entry.record.message)
             if isinstance(entry.record, Reload):
@@ -70,8 +70,8 @@ def reload() -> None:
 def timeout(seconds: Annotated[str, typer.Argument(help="Such as 3600 or 2h; 24h at most.")]) -> None:
     """Let the agent's next shell call run this long."""
     from loopmode.core.durations import parse_duration, show_duration
-    from loopmode.system import inbox, lock
-    from loopmode.system.layout import Layout
+    from loopmode.store import inbox, lock
+    from loopmode.store.layout import Layout
 
     try:
         length = parse_duration(seconds)
@@ -88,8 +88,8 @@ def timeout(seconds: Annotated[str, typer.Argument(help="Such as 3600 or 2h; 24h
 
 def compact(focus: Annotated[str, typer.Argument(help="What the checkpoint should dwell on.")] = "") -> None:
     """Write a checkpoint, and start a new conversation."""
-    from loopmode.system import inbox, lock
-    from loopmode.system.layout import Layout
+    from loopmode.store import inbox, lock
+    from loopmode.store.layout import Layout
 
     layout = Layout.find_run()
     if lock.is_held(layout.project):
@@ -97,12 +97,12 @@ def compact(focus: Annotated[str, typer.Argument(help="What the checkpoint shoul
         return print("A checkpoint will be written when this iteration ends.")
 
     from loopmode.core.records import Compaction
-    from loopmode.run.context import open_run
-    from loopmode.system import config, journal
+    from loopmode.runner.run import open_run
+    from loopmode.store import config, log
     from loopmode.views.console import Console
 
-    with journal.exclusive(layout), Console(layout, live=False) as console:
-        if not journal.catch_up(layout).state.iteration:
+    with log.exclusive(layout), Console(layout, live=False) as console:
+        if not log.catch_up(layout).state.iteration:
             return print("There is nothing to compact yet.")
         with open_run(layout, config.load_settings(layout), console) as run:
             run.log(Compaction(why="the operator asked"))
@@ -111,7 +111,7 @@ def compact(focus: Annotated[str, typer.Argument(help="What the checkpoint shoul
 
 
 def _operator_layout(command: str) -> "Layout":
-    from loopmode.system.layout import Layout
+    from loopmode.store.layout import Layout
 
     layout = Layout.find_run()
     operator_only(command, layout.project)
@@ -122,20 +122,21 @@ def _stop(layout: "Layout") -> bool:
     """Says whether there was anything to stop."""
     import time
 
-    from loopmode.system import inbox, journal, lineage, lock
+    from loopmode.process import descendants
+    from loopmode.store import inbox, lock, log
 
     was_running = lock.is_held(layout.project)
     while lock.is_held(layout.project):
         inbox.post(layout, inbox.Request("stop"))  # Again and again, since a runner that is only starting drops it.
         time.sleep(0.05)
-    state = journal.read_state(layout)
+    state = log.read_state(layout)
     if was_running and state.start:
-        lineage.wait_for_exit(state.start.pid)  # It lets go of the folder a moment before it is gone.
+        descendants.wait_for_exit(state.start.pid)  # It lets go of the folder a moment before it is gone.
     if state.phase == "interrupted":
-        from loopmode.run.salvage import stop_interrupted
+        from loopmode.runner.recovery import stop_interrupted
         from loopmode.views.console import Console
 
-        with journal.exclusive(layout), Console(layout, live=False) as console:
+        with log.exclusive(layout), Console(layout, live=False) as console:
             stop_interrupted(layout, console)
         return True
     return was_running

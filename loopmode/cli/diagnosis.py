@@ -18,8 +18,8 @@ def doctor(flags: Flags, as_json: Annotated[bool, typer.Option("--json", help="P
     import json
 
     from loopmode.core.text import plain
-    from loopmode.run.doctor import examine
-    from loopmode.system.layout import Layout
+    from loopmode.runner.doctor import examine
+    from loopmode.store.layout import Layout
 
     findings = []
     for finding in examine(Layout.find(), flags):
@@ -35,7 +35,7 @@ def doctor(flags: Flags, as_json: Annotated[bool, typer.Option("--json", help="P
 def prompt() -> None:
     """Print the prompt that the next turn would get."""
     from loopmode.core.text import plain
-    from loopmode.run.briefing import preview
-    from loopmode.system.layout import Layout
+    from loopmode.prompt.build import preview
+    from loopmode.store.layout import Layout
 
     print(plain(preview(Layout.find_run())), end="")

@@ -22,15 +22,15 @@ def diff(
     from pathlib import Path
 
     from loopmode.core.text import plain
-    from loopmode.system import timeline
-    from loopmode.system.masking import masker
-    from loopmode.system.snapshots import Snapshots
+    from loopmode.files.snapshots import Snapshots
+    from loopmode.runner import restore
+    from loopmode.secrets.sources import masker
 
     layout = find_run(run)
-    record = timeline.iteration(layout, iteration)
+    record = restore.iteration(layout, iteration)
     base = Path.cwd() if Path.cwd().is_relative_to(layout.project) else layout.project
     wanted = [os.path.relpath(base / path, layout.project) for path in paths or ()]
-    patch = Snapshots(layout).diff(record.before, record.after, wanted, DIFF_LIMIT_BYTES)
+    patch = Snapshots(layout.site.store).diff(record.before, record.after, wanted, DIFF_LIMIT_BYTES)
     if not patch:
         print(f"Iteration {record.iteration} changed no file{' there' if paths else ''}.", file=sys.stderr)
     elif record.reverted:
@@ -50,19 +50,20 @@ def restore(
     The present files are snapshotted first, and the command that undoes the restore is printed.
     """
     from loopmode.core.state import died
-    from loopmode.system import journal, timeline
-    from loopmode.system.layout import Layout
+    from loopmode.runner import restore
+    from loopmode.store import log
+    from loopmode.store.layout import Layout
 
     operator_only("`loop restore`")
     layout = find_run(run)
     current = Layout(layout.project)
-    with journal.exclusive(current):
-        wanted = timeline.target(layout, journal.catch_up(layout).state, target)
+    with log.exclusive(current):
+        wanted = restore.target(layout, log.catch_up(layout).state, target)
         # If the runner died, its last turn is recorded first, or the restore would be its work.
-        if died(journal.catch_up(current).state):
-            from loopmode.run.salvage import stop_interrupted
+        if died(log.catch_up(current).state):
+            from loopmode.runner.recovery import stop_interrupted
             from loopmode.views.console import Console
 
             with Console(current, live=False) as console:
                 stop_interrupted(current, console)
-        timeline.restore(layout, wanted, say=print)
+        restore.restore(layout, wanted, say=print)

@@ -93,7 +93,7 @@ def note(
     """
     from loopmode.memory import notes
     from loopmode.memory.facts import KINDS
-    from loopmode.system.layout import Layout
+    from loopmode.store.layout import Layout
 
     known = next((name for name in KINDS if name == _SINGULAR.get(kind, kind)), None)
     if known is None:

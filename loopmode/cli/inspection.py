@@ -21,9 +21,9 @@ def inspect(
     It runs the detectors that watch a live turn, reports every alarm, and exits 0 whatever it finds.
     """
     from loopmode.agents import PROTOCOLS
-    from loopmode.system.layout import Layout
-    from loopmode.system.masking import masker
-    from loopmode.views.alarms import Replay, print_account, print_json
+    from loopmode.secrets.sources import masker
+    from loopmode.store.layout import Layout
+    from loopmode.views.inspect import Replay, print_account, print_json
 
     if protocol not in PROTOCOLS:
         raise UsageError(f'there is no protocol "{protocol}". Choose from: {", ".join(PROTOCOLS)}.')

@@ -17,7 +17,7 @@ def stats(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a row for each iteration.")] = False,
 ) -> None:
     """Sum up outcomes, score, spend and time."""
-    from loopmode.views import stats as view
+    from loopmode.views.stats import tables
 
     if as_json and as_csv:
         raise UsageError("--json and --csv do not go together. Choose one.")
@@ -25,22 +25,22 @@ def stats(
         raise UsageError("FILE, --all and --run each choose what to read. Give one of them.")
     logs = _all_logs() if all_runs else [file or _default_log(run)]
     if as_csv:
-        view.print_csv(logs)
+        tables.print_csv(logs)
     elif all_runs:
-        view.print_all(logs, as_json=as_json)
+        tables.print_all(logs, as_json=as_json)
     else:
-        view.print_stats(logs[0], as_json=as_json)
+        tables.print_stats(logs[0], as_json=as_json)
 
 
 def _default_log(run: str | None) -> Path:
-    from loopmode.system.layout import Layout
+    from loopmode.store.layout import Layout
 
     foreign = Path(".pi-loop-log.jsonl")
     return foreign if run is None and foreign.exists() and not Layout.find().log.exists() else find_run(run).log
 
 
 def _all_logs() -> list[Path]:
-    from loopmode.system.layout import Layout
+    from loopmode.store.layout import Layout
 
     layout = Layout.find()
     return [run.log for run in (*layout.archived_runs(), layout) if run.log.exists()] or [Layout.find_run().log]
@@ -54,7 +54,7 @@ def report(
     run: RunName = None,
 ) -> None:
     """Write the run up as one offline HTML page."""
-    from loopmode.views.report import write_report
+    from loopmode.views.report.page import write_report
 
     layout = find_run(run)
     output = output or layout.project / "loop-report.html"

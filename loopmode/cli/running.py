@@ -10,7 +10,7 @@ from loopmode.cli.flags import Flags, with_flags
 from loopmode.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from loopmode.system.layout import Layout
+    from loopmode.store.layout import Layout
 
 GoalText = Annotated[str | None, typer.Argument(metavar="TEXT", help="The goal. `Done when:` begins its criteria.")]
 DEMO_LABEL = "Only the agent is scripted. The subprocesses, the check, the snapshots and the log are the real ones."
@@ -37,18 +37,18 @@ def goal(flags: Flags, text: GoalText = None) -> None:
     """
     from loopmode.core.goal import split_criteria
     from loopmode.core.text import plain
-    from loopmode.system import journal
-    from loopmode.system.layout import Layout
+    from loopmode.store import log
+    from loopmode.store.layout import Layout
 
     layout = Layout.find_run() if text is None else _here("`loop goal`")
     if text is not None or flags:
-        from loopmode.run import requesting
+        from loopmode.runner import setup
 
         operator_only("`loop goal`", layout.project)
-        with requesting.holding(layout):
-            _, notices = requesting.set_goal(layout, text, flags, to_run=False)
+        with setup.holding(layout):
+            _, notices = setup.set_goal(layout, text, flags, to_run=False)
         print(*notices, "The goal is stored. Next: `loop prepare` or `loop run`.", sep="\n")
-    stored = journal.catch_up(layout).state.goal
+    stored = log.catch_up(layout).state.goal
     objective, criteria = split_criteria(plain(stored.goal if stored else ""))
     print(objective + (f"\nDone when: {criteria}" if criteria else ""))
 
@@ -64,10 +64,9 @@ def prepare(
 
     Example: loop prepare --model opus
     """
-    from loopmode import runner
-    from loopmode.run import goals, preparing, requesting
-    from loopmode.system import config, journal
-    from loopmode.system.layout import Layout
+    from loopmode.runner import goals, loop, prepare, setup
+    from loopmode.store import config, log
+    from loopmode.store.layout import Layout
     from loopmode.views.console import Console
 
     layout = Layout.find_run()
@@ -77,12 +76,12 @@ def prepare(
     for_one_turn: Flags = dict.fromkeys(AGENT_FLAGS, "") if "agent" in flags else {}
     for_one_turn |= dict.fromkeys(["rescue_agent", "rescue_model", "fallback_agent", "fallback_model"], "")
     for_one_turn |= dict.fromkeys(["target", "keep_best", "writer_agent", "writer_model"], "")
-    with requesting.holding(layout), Console(layout, live=False) as console:
-        preparing.require_ready(journal.catch_up(layout).state)
+    with setup.holding(layout), Console(layout, live=False) as console:
+        prepare.require_ready(log.catch_up(layout).state)
         settings = config.load_settings(layout, for_one_turn | flags)
-        requesting.require_setup(layout, settings)
-        requesting.set_goal(layout, None, {k: v for k, v in flags.items() if k not in AGENT_FLAGS}, to_run=False)
-        raise typer.Exit(runner.conduct(layout, settings, console, instead=lambda run: preparing.prepare(run, source)))
+        setup.require_setup(layout, settings)
+        setup.set_goal(layout, None, {k: v for k, v in flags.items() if k not in AGENT_FLAGS}, to_run=False)
+        raise typer.Exit(loop.conduct(layout, settings, console, instead=lambda run: prepare.prepare(run, source)))
 
 
 @with_flags()
@@ -91,7 +90,7 @@ def run(flags: Flags) -> None:
 
     Example: nohup loop run --model qwen --rescue-model opus --max-time 8h &
     """
-    from loopmode.system.layout import Layout
+    from loopmode.store.layout import Layout
 
     _work(Layout.find_run(), None, flags)
 
@@ -110,12 +109,12 @@ def resume(
     Example: loop resume --max-cost 20
     """
     from loopmode.core.state import RUNNING
-    from loopmode.system import inbox, journal
-    from loopmode.system.layout import Layout
+    from loopmode.store import inbox, log
+    from loopmode.store.layout import Layout
 
     layout = Layout.find() if if_interrupted else Layout.find_run()
     operator_only("`loop resume`", layout.project)
-    state = journal.read_state(layout)
+    state = log.read_state(layout)
     if if_interrupted:
         if state.phase != "interrupted" or not state.start or state.start.preparing:
             return print(f"Nothing to do: no run was interrupted (the phase is {state.phase}).")
@@ -131,31 +130,30 @@ def demo() -> None:
     """See a short run with a scripted agent. Needs no key."""
     import tempfile
 
-    from loopmode import runner
     from loopmode.core.settings import parse_settings
     from loopmode.demo import project
-    from loopmode.run import goals, requesting
-    from loopmode.system.layout import Layout
+    from loopmode.runner import goals, loop, setup
+    from loopmode.store.layout import Layout
     from loopmode.views.console import Console
-    from loopmode.views.stats import print_stats
+    from loopmode.views.stats.tables import print_stats
 
     with tempfile.TemporaryDirectory(prefix="loop-demo-") as folder:
         layout = Layout(Path(folder).resolve())
         settings = parse_settings(project.create(layout.project), "in the demo")  # None of the user's own apply.
-        requesting.require_setup(layout, settings)
+        setup.require_setup(layout, settings)
         print(DEMO_LABEL, f"Goal: {project.GOAL}\n", sep="\n", flush=True)
-        with requesting.holding(layout), Console(layout, live=False, hints=False) as console:
+        with setup.holding(layout), Console(layout, live=False, hints=False) as console:
             layout.create()
             goals.store_goal(layout, project.GOAL, from_file=False)
-            code = runner.conduct(layout, settings, console)
+            code = loop.conduct(layout, settings, console)
         print()
         print_stats(layout.log)
     raise typer.Exit(code)
 
 
 def _here(command: str) -> "Layout":
-    from loopmode.system import lock
-    from loopmode.system.layout import Layout
+    from loopmode.store import lock
+    from loopmode.store.layout import Layout
 
     operator_only(command, Path.cwd())
     for outer in Path.cwd().parents:
@@ -165,22 +163,22 @@ def _here(command: str) -> "Layout":
 
 
 def _work(layout: "Layout", text: str | None, flags: Flags, *, unattended: bool = False) -> None:
-    from loopmode import runner
-    from loopmode.run import requesting
-    from loopmode.system import config, daemon, journal
+    from loopmode.process import detach
+    from loopmode.runner import loop, setup
+    from loopmode.store import config, log
     from loopmode.views.console import Console
 
     operator_only("Starting a run", layout.project)
-    daemon.fill_standard_streams()
-    with requesting.holding(layout):
-        if text is None and not flags.keys() & WHAT_DONE_MEANS and journal.catch_up(layout).state.phase == "done":
+    detach.fill_standard_streams()
+    with setup.holding(layout):
+        if text is None and not flags.keys() & WHAT_DONE_MEANS and log.catch_up(layout).state.phase == "done":
             return print("This goal is already complete. Give a new one, or flags such as a higher --target.")
         notices: list[str] = []
         if unattended:  # What is wrong now may be right in a minute, so the loop is left to retry it.
             settings = config.load_settings(layout, flags)
             config.store_settings(layout, flags)
         else:
-            settings, notices = requesting.set_goal(layout, text, flags, to_run=True)
-        let_go = daemon.detach(layout.run / "runner.out") if settings.detach and not unattended else None
+            settings, notices = setup.set_goal(layout, text, flags, to_run=True)
+        let_go = detach.detach(layout.runner_output) if settings.detach and not unattended else None
         with Console(layout, live=let_go is None, on_start=let_go) as console:
-            raise typer.Exit(runner.conduct(layout, settings, console, notices=notices, unattended=unattended))
+            raise typer.Exit(loop.conduct(layout, settings, console, notices=notices, unattended=unattended))

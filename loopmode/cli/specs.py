@@ -10,8 +10,8 @@ from loopmode.cli import operator_only
 from loopmode.core.text import count, plain
 
 if TYPE_CHECKING:
-    from loopmode.memory.specs import Author, Spec
-    from loopmode.system.layout import Layout
+    from loopmode.specs.specs import Author, Spec
+    from loopmode.store.layout import Layout
 
 spec = typer.Typer(help="Hard requirements, closed by evidence.", no_args_is_help=True)
 feedback = typer.Typer(help="Standing criticism of how the agent works.", no_args_is_help=True)
@@ -22,7 +22,7 @@ Global = Annotated[bool, typer.Option("--global", help="For all of your projects
 
 def _layout(*, create: bool = False) -> "Layout":
     """Specs and feedback may come before any goal."""
-    from loopmode.system.layout import Layout
+    from loopmode.store.layout import Layout
 
     layout = Layout.find()
     if create:
@@ -45,7 +45,7 @@ def add_spec(
     verify: Annotated[str | None, typer.Option(metavar="CMD", help="loop runs this; exit 0 means met.")] = None,
 ) -> None:
     """Add a spec and print its ID."""
-    from loopmode.memory import specs
+    from loopmode.specs import specs
 
     added = specs.add(
         _layout(create=True), text, author=_author(), priority=priority, area=area, parent=parent,
@@ -57,7 +57,7 @@ def add_spec(
 @spec.command("list")
 def list_specs(as_json: AsJson = False) -> None:
     """Show the tree of specs."""
-    from loopmode.memory import specs
+    from loopmode.specs import specs
 
     tree = list(specs.document(_layout()).read().tree())
     if as_json:
@@ -89,7 +89,7 @@ def set_spec(
     test: Annotated[list[str] | None, typer.Option(metavar="PATH", help="Where it is tested. Repeatable.")] = None,
 ) -> None:
     """Say how far a spec is met, with evidence."""
-    from loopmode.memory import specs
+    from loopmode.specs import specs
 
     changed = specs.set_status(_layout(create=True), spec_id, status, evidence, code or (), test or ())
     print(f"{changed.id} is {changed.status}.")
@@ -98,7 +98,7 @@ def set_spec(
 @spec.command("clear")
 def clear_specs() -> None:
     """Remove every spec of this run."""
-    from loopmode.memory import specs
+    from loopmode.specs import specs
 
     operator_only("`loop spec clear`")
     print(f"Removed {count(specs.clear(_layout(create=True)), 'spec')}.")
@@ -111,7 +111,7 @@ def add_feedback(
     everywhere: Global = False,
 ) -> None:
     """Add feedback and print its ID."""
-    from loopmode.memory import feedback
+    from loopmode.specs import feedback
 
     if everywhere:
         operator_only("--global")
@@ -123,7 +123,7 @@ def list_feedback(
     everything: Annotated[bool, typer.Option("--all", help="With what is resolved.")] = False, as_json: AsJson = False
 ) -> None:
     """Show this project's feedback, then the global."""
-    from loopmode.memory import feedback
+    from loopmode.specs import feedback
 
     items = [item for item in feedback.everything(_layout()) if everything or not item.resolved]
     if as_json:
@@ -136,7 +136,7 @@ def list_feedback(
 @feedback.command("resolve")
 def resolve_feedback(item_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Take an item out of the prompts."""
-    from loopmode.memory import feedback
+    from loopmode.specs import feedback
 
     if feedback.scope_of(item_id) == "global":
         operator_only("Resolving global feedback")
@@ -146,7 +146,7 @@ def resolve_feedback(item_id: Annotated[str, typer.Argument(metavar="ID")]) -> N
 @feedback.command("clear")
 def clear_feedback(everywhere: Global = False) -> None:
     """Remove this project's feedback, or the global."""
-    from loopmode.memory import feedback
+    from loopmode.specs import feedback
 
     operator_only("`loop feedback clear`")
     print(f"Removed {count(feedback.clear(_layout(), 'global' if everywhere else 'project'), 'item')}.")

@@ -10,7 +10,8 @@ import typer
 from loopmode.cli import operator_only
 
 if TYPE_CHECKING:
-    from loopmode.core.queue import Lane, Queue
+    from loopmode.core.records import Lane
+    from loopmode.steering.queue import Queue
 
 Text = Annotated[str, typer.Argument(help="A message, /compact [FOCUS], /reload, /model M, or /TEMPLATE ARGS.")]
 Attachments = Annotated[
@@ -47,10 +48,10 @@ def list_(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] =
     import json
 
     from loopmode.core.text import one_line
-    from loopmode.system import inbox
-    from loopmode.system.layout import Layout
+    from loopmode.steering.queue_file import stored_queue
+    from loopmode.store.layout import Layout
 
-    stored = inbox.queue(Layout.find_run()).read()
+    stored = stored_queue(Layout.find_run()).read()
     rows = [*(row for row in stored.rows if row.status != "pending"), *stored.pending()]
     if as_json:
         return print(json.dumps([{**vars(row), "paused": stored.paused and row.status == "pending"} for row in rows]))
@@ -99,31 +100,31 @@ def resume() -> None:
 
 @contextmanager
 def _editing(confirmation: str = "") -> Iterator["Queue"]:
-    from loopmode.system import inbox
-    from loopmode.system.layout import Layout
+    from loopmode.steering.queue_file import editing_queue
+    from loopmode.store.layout import Layout
 
     operator_only("Changing the queue")
-    with inbox.editing_queue(Layout.find_run()) as rows:
+    with editing_queue(Layout.find_run()) as rows:
         yield rows
     if confirmation:
         print(confirmation)
 
 
 def _masked(text: str) -> str:
-    from loopmode.system.layout import Layout
-    from loopmode.system.masking import masker
+    from loopmode.secrets.sources import masker
+    from loopmode.store.layout import Layout
 
     return masker(Layout.find())(text.encode(errors="replace").decode())
 
 
 def _add(lane: "Lane", text: str, attach: list[Path] | None, *, now: bool = False) -> None:
-    from loopmode.core.arrival import arrival
-    from loopmode.system import journal
-    from loopmode.system.attachments import keep_attachment
-    from loopmode.system.layout import Layout
+    from loopmode.steering.arrival import arrival
+    from loopmode.steering.attachments import keep_attachment
+    from loopmode.store import log
+    from loopmode.store.layout import Layout
 
     layout = Layout.find_run()
-    state = journal.read_state(layout)
+    state = log.read_state(layout)
     with _editing() as rows:
         row = rows.add(lane, _masked(text), now=now)
         row.attachments = tuple(keep_attachment(layout, path) for path in attach or [])

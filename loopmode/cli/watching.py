@@ -10,7 +10,7 @@ import typer
 from loopmode.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from loopmode.system.layout import Layout
+    from loopmode.store.layout import Layout
 
 RunName = Annotated[
     str | None,
@@ -21,7 +21,7 @@ RunName = Annotated[
 def find_run(name: str | None) -> "Layout":
     """The current run, or the archived one whose name is or begins with `name`."""
     from loopmode.core.text import some
-    from loopmode.system.layout import Layout
+    from loopmode.store.layout import Layout
 
     layout = Layout.find()
     archived = {run.archived or "": run for run in layout.archived_runs()}
@@ -42,7 +42,7 @@ def find_run(name: str | None) -> "Layout":
 
 def status(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False) -> None:
     """Show where the run stands, and what to do next."""
-    from loopmode.system.layout import Layout
+    from loopmode.store.layout import Layout
     from loopmode.views.status import Status, print_status, to_fields
 
     now = Status.read(Layout.find())
@@ -57,14 +57,14 @@ def watch() -> None:
 
     Leaving it, with q or Ctrl-C, leaves the run alone. Without a terminal it prints plain lines until the run ends.
     """
-    from loopmode.views import terminal
+    from loopmode.views.live import terminal
     from loopmode.views.log import print_until_stopped
 
     layout = find_run(None)
     if not terminal.available():
         print_until_stopped(layout)
         return
-    from loopmode.views.live import show
+    from loopmode.views.live.app import show
 
     for number in (signal.SIGTERM, signal.SIGHUP):  # Unwind, so that the terminal is restored.
         signal.signal(number, lambda received, _: sys.exit(128 + received))

@@ -15,13 +15,13 @@ def doubled(base: float, times: int, ceiling: float) -> float:
     return min(base * 2.0 ** min(times, 40), max(base, ceiling))
 
 
-def respond(state: State, failure: Failure, settings: Settings, *, iteration: int, now: float, luck: float) -> Failed:
+def respond(state: State, failure: Failure, settings: Settings, *, iteration: int, now: float, jitter: float) -> Failed:
     """`luck` is a random number from 0 to 1."""
     kind, fix, fallback_for = failure.kind, failure.fix, None
     if kind == "overflow" and state.overflow_streak + 1 >= OVERFLOWS_TO_FATAL:
         kind, fix = "fatal", _TOO_LARGE
     wait = min(doubled(settings.backoff_base, state.error_streak, settings.backoff_max), settings.backoff_max)
-    wait *= 1 + JITTER * luck
+    wait *= 1 + JITTER * jitter
     if state.turn and state.turn.role == "rescue":
         pass  # The normal model goes next, and need not wait out the rescuer's limit.
     elif kind == "overflow":

@@ -16,7 +16,7 @@ def ending(state: State, settings: Settings, now: float) -> Stop | None:
     """The end that the run has reached by itself, if any."""
     if state.done:
         return Stop(phase="done", reason=_how_it_was_verified(state, settings))
-    if stop := unfixable(state) or out_of_budget(state, settings, now):
+    if stop := setup_fault_in(state) or out_of_budget(state, settings, now):
         return stop
     if settings.max and state.iteration >= settings.max:
         return _pause(f"--max {settings.max} is reached", settings)
@@ -25,7 +25,7 @@ def ending(state: State, settings: Settings, now: float) -> Stop | None:
     return None
 
 
-def unfixable(state: State) -> Stop | None:
+def setup_fault_in(state: State) -> Stop | None:
     """A fatal failure before any turn has worked is a fault in the setup, and the operator is still there."""
     if state.error_streak and state.failure and state.failure.kind == "fatal" and not state.worked:
         return setup_fault(f"{state.failure.message.rstrip('.')}. {state.failure.fix}".strip())

@@ -1,4 +1,8 @@
-"""The one exception that reaches the user as a message."""
+"""The exception that reaches the user as a message, and the errors that are waited out."""
+
+import errno
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class UsageError(Exception):

@@ -16,11 +16,10 @@ from typing import get_args
 
 from loopmode.core import text
 from loopmode.core.backoff import doubled
-from loopmode.core.queue import Lane
-from loopmode.core.records import Check, Iteration, Outcome, Reason, Role, TurnEnd, TurnStart
+from loopmode.core.records import Check, Iteration, Lane, Outcome, Reason, Role, TurnEnd, TurnStart
 from loopmode.core.settings import Settings
-from loopmode.core.signals import stuck_signals
 from loopmode.core.state import State
+from loopmode.core.stuck_signals import stuck_signals
 
 RESCUE_AT, LADDER_PERIOD, HOPELESS_AT = 3, 5, 10
 AUDIT_EVERY = 8

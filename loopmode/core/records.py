@@ -26,6 +26,7 @@ Reason = Literal[  # In the order in which the log names them.
     "operator", "verify", "rescue", "reset", "regression", "stuck", "recover",
     "check_failed", "unblock", "improve", "audit", "first", "continue",
 ]  # fmt: skip
+Lane = Literal["steer", "follow_up"]
 Cut = Literal["runaway", "guardian", "timeout", "steer", "stop", "crash"]
 
 

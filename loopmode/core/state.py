@@ -14,7 +14,7 @@ N = TypeVar("N", int, float)
 
 
 @dataclass(frozen=True)
-class Past:
+class IterationSummary:
     """What is remembered of a recent iteration."""
 
     iteration: int
@@ -31,7 +31,7 @@ class Past:
 
 
 @dataclass(frozen=True)
-class Leftovers:
+class LastIteration:
     """What the last iteration left for the next prompt to say."""
 
     alarms: tuple[Alarm, ...] = ()
@@ -59,8 +59,8 @@ class State:
     turn: TurnStart | None = None  # Open until it is counted, failed or dropped.
     turn_end: TurnEnd | None = None
     due: tuple[Reason, ...] = ()
-    leftovers: Leftovers = field(default_factory=Leftovers)
-    recent: tuple[Past, ...] = ()
+    leftovers: LastIteration = field(default_factory=LastIteration)
+    recent: tuple[IterationSummary, ...] = ()
     conversation: str | None = None
     conversation_agent: str | None = None
 
@@ -127,9 +127,9 @@ def running_seconds(state: State, now: float) -> float:
     return state.seconds + (max(0, now - state.time) if state.phase in RUNNING else 0)
 
 
-def as_past(it: Iteration) -> Past:
+def summary_of(it: Iteration) -> IterationSummary:
     """Without the traces of its turn, which only the stuck signals need."""
-    return Past(
+    return IterationSummary(
         it.iteration, it.outcome, summary=it.summary, files=it.files, files_changed=it.files_changed,
         score=it.score, reverted=it.reverted,
     )  # fmt: skip
@@ -252,13 +252,13 @@ def _counted(state: State, it: Iteration) -> State:
     role = state.turn.role if state.turn else "run"
     progress = it.outcome == "progress"
     past = replace(
-        as_past(it),
+        summary_of(it),
         review=role == "verify",
         reply=end.reply,
         results_digest=end.results_digest,
         tool_calls=it.tool_calls,
     )
-    leftovers = Leftovers(
+    leftovers = LastIteration(
         alarms=it.alarms,
         blocked=it.blocked,
         next_step=end.markers.get("NEXT") if role == "rescue" else None,

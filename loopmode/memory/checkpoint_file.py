@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from loopmode.core.errors import UsageError
-from loopmode.memory import facts, pages
+from loopmode.memory import facts, transcript_files
 from loopmode.memory.digest import Digest
 from loopmode.memory.facts import Fact, Kind
-from loopmode.system.documents import Document
-from loopmode.system.layout import Layout
+from loopmode.store.documents import Document
+from loopmode.store.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class Saved:
 
 
 def document(layout: Layout) -> Document[Saved]:
-    return Document(layout.run / "checkpoint.json", Saved)
+    return Document(layout.checkpoint, Saved)
 
 
 def _ledger(layout: Layout) -> Path:
-    return layout.run / "retired-facts.jsonl"
+    return layout.retired_facts
 
 
 def read(layout: Layout) -> Saved:
@@ -58,7 +58,7 @@ def source_hash(layout: Layout, saved: Saved) -> str:
     digest = hashlib.sha256(json.dumps(replace(saved, hash=""), default=vars, sort_keys=True).encode())
     cited = {source for fact in saved.facts for source in fact.sources}
     for iteration in sorted({int(source.partition(".")[0]) for source in cited}):
-        for record in pages.read(layout, iteration):
+        for record in transcript_files.read(layout, iteration):
             if record.id in cited:
                 digest.update(json.dumps([record.id, record.kind, record.text]).encode())
     return digest.hexdigest()

@@ -12,17 +12,17 @@ from loopmode.core import records
 from loopmode.core.errors import UsageError
 from loopmode.core.state import State
 from loopmode.core.text import count, one_line
-from loopmode.memory import checkpoint_file, digest, notes, pages
-from loopmode.memory.answers import MAX_TEXT
+from loopmode.memory import checkpoint_file, digest, notes, transcript_files
 from loopmode.memory.checkpoint_file import Saved
+from loopmode.memory.citations import MAX_TEXT
 from loopmode.memory.facts import Fact, Replacements, standing_rows
-from loopmode.memory.folding import Answer, Folded, Folding, choose_span, excerpt
-from loopmode.memory.index import Index, consult
-from loopmode.system import inbox
-from loopmode.system.layout import Layout
+from loopmode.memory.search import Index, consult
+from loopmode.memory.summarise import Answer, Folded, Folding, choose_span, excerpt
+from loopmode.steering.queue_file import stored_queue
+from loopmode.store.layout import Layout
 
 if TYPE_CHECKING:
-    from loopmode.system.templates import Templates
+    from loopmode.store.templates import Templates
 
 __all__ = ["Answer", "Checkpointer"]
 
@@ -77,7 +77,7 @@ class Checkpointer:
         saved = checkpoint_file.read(self._layout)
         if saved.hash == checkpoint_file.source_hash(self._layout, saved):
             return None
-        unread = consult(self._layout, lambda index: index.count(0, pages.start_of(saved.iteration + 1)))
+        unread = consult(self._layout, lambda index: index.count(0, transcript_files.start_of(saved.iteration + 1)))
         floor = digest.extend(digest.Digest(), self._layout.log, saved.iteration)
         checkpoint_file.save(self._layout, Saved(saved.iteration, digest=floor, unread=unread))
         return "The checkpoint does not match its sources. A digest of the log stands in until the next one."
@@ -102,12 +102,12 @@ class Checkpointer:
 
     def _advance(self, saved: Saved, last: int, goal: str, focus: str, index: Index) -> tuple[Saved, list[Fact], str]:
         """The new checkpoint, the facts that leave it, and why it is partial. The previous one ended at `last`."""
-        standing = standing_rows(inbox.queue(self._layout).read())
+        standing = standing_rows(stored_queue(self._layout).read())
         corrections = Replacements(notes.summary(self._layout).read().corrections)
         earlier = [fact for fact in saved.facts if fact.kind != "instructions"]
         known = tuple(fact for fact in earlier if standing.issuperset(fact.rows) and not corrections.of_fact(fact))
-        start = max(saved.through, pages.start_of(last - BACKLOG_ITERATIONS))
-        end = pages.start_of(saved.iteration + 1)
+        start = max(saved.through, transcript_files.start_of(last - BACKLOG_ITERATIONS))
+        end = transcript_files.start_of(saved.iteration + 1)
 
         ask = self.ask
         span = choose_span(excerpt(record, standing) for record in index.between(start, end)) if ask else []

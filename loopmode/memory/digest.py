@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from loopmode.core import records
-from loopmode.core.state import Past, as_past
+from loopmode.core.state import IterationSummary, summary_of
 from loopmode.core.text import number, one_line, some
-from loopmode.system import journal
+from loopmode.store.log import lines
 
 KEPT = 6
 
@@ -14,24 +14,24 @@ KEPT = 6
 @dataclass(frozen=True)
 class Digest:
     outcomes: dict[str, int] = field(default_factory=dict)
-    gains: tuple[Past, ...] = ()  # The latest iterations that made progress.
-    setbacks: tuple[Past, ...] = ()  # The latest that regressed or were reverted.
+    gains: tuple[IterationSummary, ...] = ()  # The latest iterations that made progress.
+    setbacks: tuple[IterationSummary, ...] = ()  # The latest that regressed or were reverted.
     offset: int = 0  # How much of the log it has read.
 
 
 def extend(digest: Digest, log: Path, through: int) -> Digest:
     offset = digest.offset
-    for line in journal.lines(log, offset):
+    for line in lines(log, offset):
         entry = records.decode(line) if b'"event":"iteration"' in line[:80] else None
         if entry and isinstance(entry.record, records.Iteration):
             if entry.record.iteration > through:
                 break
-            digest = _with(digest, as_past(entry.record))
+            digest = _with(digest, summary_of(entry.record))
         offset += len(line)
     return replace(digest, offset=offset)
 
 
-def _with(digest: Digest, past: Past) -> Digest:
+def _with(digest: Digest, past: IterationSummary) -> Digest:
     digest = replace(digest, outcomes=digest.outcomes | {past.outcome: digest.outcomes.get(past.outcome, 0) + 1})
     if is_setback(past):
         return replace(digest, setbacks=(*digest.setbacks, past)[-KEPT:])
@@ -40,11 +40,11 @@ def _with(digest: Digest, past: Past) -> Digest:
     return digest
 
 
-def is_setback(past: Past) -> bool:
+def is_setback(past: IterationSummary) -> bool:
     return past.reverted or past.outcome == "regression"
 
 
-def describe(past: Past) -> str:
+def describe(past: IterationSummary) -> str:
     """An iteration on one line: how it went, what changed, and what the agent said."""
     parts = [past.outcome.replace("_", " ")]
     if past.score is not None:

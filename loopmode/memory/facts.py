@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from loopmode.core.queue import Queue
 from loopmode.core.records import codec
-from loopmode.system import journal
+from loopmode.steering.queue import Queue
+from loopmode.store import log
 
 Kind = Literal["instructions", "state", "decisions", "failed", "files", "plan", "open"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -62,7 +62,7 @@ def standing_rows(queue: Queue) -> set[int]:
 
 
 def read_ledger(path: Path) -> Iterator[Fact]:
-    for line in journal.lines(path):
+    for line in log.lines(path):
         with suppress(ValueError):
             yield codec(Fact).validate_json(line)
 

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 
 from loopmode.core import records
 from loopmode.core.errors import UsageError
-from loopmode.core.state import as_past
+from loopmode.core.state import summary_of
 from loopmode.core.text import one_line, plain, some
-from loopmode.memory import checkpoint_file, digest, notes, pages
+from loopmode.memory import checkpoint_file, digest, notes, transcript_files
 from loopmode.memory.facts import Fact, Replacements, standing_rows
-from loopmode.memory.index import consult
-from loopmode.memory.pages import Record
-from loopmode.system import inbox, journal
-from loopmode.system.layout import Layout
+from loopmode.memory.search import consult
+from loopmode.memory.transcript_files import Record
+from loopmode.steering.queue_file import stored_queue
+from loopmode.store import log
+from loopmode.store.layout import Layout
 
 CONTEXT = 80  # Characters shown before a match.
 BRIEF = 300
@@ -36,7 +37,7 @@ class History:
         self._facts = [fact for fact in checkpoint_file.all_facts(layout) if fact.kind != "instructions"]
         self._facts += notes.everything(layout)
         self._replacements = Replacements(self._facts)
-        self._standing = standing_rows(inbox.queue(layout).read())
+        self._standing = standing_rows(stored_queue(layout).read())
 
     def search(self, text: str, limit: int) -> list[Found]:
         """Notes and facts, since they are the distilled answer, and then records. Each the newest first."""
@@ -50,7 +51,7 @@ class History:
     def read(self, record_id: str, *, brief: bool) -> Found:
         if note := next((fact for fact in self._facts if fact.note == record_id.upper()), None):
             found = self._from_fact(note)
-        elif record := pages.find(self._layout, record_id):
+        elif record := transcript_files.find(self._layout, record_id):
             found = self._from_record(record)
         else:
             raise UsageError(f"there is no record {record_id}. IDs read like 12.3; `loop history search` finds them.")
@@ -97,13 +98,13 @@ def _around(text: str, record: Record) -> Record:
 
 
 def _from_log(layout: Layout, kind: str) -> Iterator[Found]:
-    for entry in journal.entries(layout.log, "iteration", "error"):
+    for entry in log.entries(layout.log, "iteration", "error"):
         match entry.record, kind:
             case records.Failed() as failed, "errors":
                 yield Found(None, failed.iteration, f"{failed.kind} failure", one_line(failed.message, BRIEF))
             case records.Iteration(check="error") as it, "errors":
                 yield Found(None, it.iteration, "check", it.check_detail)
-            case records.Iteration() as it, "failed" if digest.is_setback(as_past(it)):
-                yield Found(None, it.iteration, "iteration", digest.describe(as_past(it)))
+            case records.Iteration() as it, "failed" if digest.is_setback(summary_of(it)):
+                yield Found(None, it.iteration, "iteration", digest.describe(summary_of(it)))
             case records.Iteration() as it, "files" if it.files:
                 yield Found(None, it.iteration, "reverted" if it.reverted else "changed", some(it.files, 20))

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from loopmode.core.errors import UsageError
-from loopmode.memory import facts, pages
-from loopmode.memory.entry import same_words, storable
+from loopmode.memory import facts, transcript_files
 from loopmode.memory.facts import Fact, Kind, Replacements
-from loopmode.system.documents import Document
-from loopmode.system.layout import Layout
+from loopmode.secrets.stored_text import same_words, storable
+from loopmode.store.documents import Document
+from loopmode.store.layout import Layout
 
 NEWEST_OF_A_KIND = 12
 NEWEST_CORRECTIONS = 30
@@ -26,11 +26,11 @@ class Summary:
 
 
 def summary(layout: Layout) -> Document[Summary]:
-    return Document(layout.run / "newest-notes.json", Summary)
+    return Document(layout.newest_notes, Summary)
 
 
 def _ledger(layout: Layout) -> Path:
-    return layout.run / "notes.jsonl"
+    return layout.notes
 
 
 def everything(layout: Layout) -> list[Fact]:
@@ -49,7 +49,7 @@ def add(layout: Layout, kind: Kind, text: str, *, sources: Sequence[str] = (), s
         note = next((note for note in alike if set(supersedes) <= set(note.supersedes)), None)
         if note is None:
             number = int(notes[-1].label[1:]) + 1 if notes else 1
-            note = Fact(kind, text, tuple(sources), None, supersedes, pages.latest(layout), f"N{number}")
+            note = Fact(kind, text, tuple(sources), None, supersedes, transcript_files.latest(layout), f"N{number}")
             facts.append_to_ledger(_ledger(layout), [note])
             notes.append(note)
         _summarise(notes, kept)
@@ -58,10 +58,10 @@ def add(layout: Layout, kind: Kind, text: str, *, sources: Sequence[str] = (), s
 
 def _check_references(layout: Layout, notes: list[Fact], sources: Sequence[str], supersedes: Sequence[str]) -> None:
     for target in (*sources, *(set(supersedes) - {note.note for note in notes})):
-        record = pages.find(layout, target)
+        record = transcript_files.find(layout, target)
         if record is None:
             raise UsageError(f"there is no record or note {target}. `loop history search TEXT` finds their IDs.")
-        if record.kind in pages.OPERATOR_KINDS and target in supersedes:
+        if record.kind in transcript_files.OPERATOR_KINDS and target in supersedes:
             raise UsageError(f"{target} is the operator's message, which a note cannot supersede.")
 
 
@@ -78,4 +78,6 @@ def _summarise(notes: list[Fact], into: Summary) -> None:
         if counts[note.kind] <= NEWEST_OF_A_KIND:
             into.newest.append(note)
     into.standing = dict(counts)
-    into.corrections = [note for note in notes if any(map(pages.key_of, note.supersedes))][-NEWEST_CORRECTIONS:]
+    into.corrections = [note for note in notes if any(map(transcript_files.key_of, note.supersedes))][
+        -NEWEST_CORRECTIONS:
+    ]

@@ -14,10 +14,10 @@ from loopmode.agents.events import to_json
 from loopmode.core import events
 from loopmode.core.settings import Settings
 from loopmode.core.text import count
-from loopmode.memory import pages
-from loopmode.memory.upkeep import Upkeep
-from loopmode.system.background import Background
-from loopmode.system.layout import Layout
+from loopmode.memory import transcript_files
+from loopmode.memory.pruning import Pruner
+from loopmode.process.background import Background
+from loopmode.store.layout import Layout
 
 MB = 1_000_000
 EDGE = 100_000  # Characters kept from each end of a longer text.
@@ -83,14 +83,14 @@ class Transcripts:
         self.settings = settings
         self._layout, self._mask = layout, mask
         self._appender = _Appender()
-        self._upkeep = Upkeep(layout)
+        self._pruner = Pruner(layout)
         self._chores: Background[int] = Background(self._do_chores)
         self._since_upkeep = 0
         self._text, self._thinking = _Stream(), _Stream()
         self._trailing: list[events.Event] = []  # What has followed the unsaved message, from its end on.
         self._turn_bytes = self._left_out = 0
         self._last_reply: tuple[str, int] | None = None  # The latest message that the cap left out.
-        self._open(pages.latest(layout, counted))
+        self._open(transcript_files.latest(layout, counted))
 
     def begin(self, iteration: int) -> None:
         """Start a turn. Pages are only ever added at the end, so an earlier iteration carries on the latest page."""
@@ -141,8 +141,8 @@ class Transcripts:
 
     def put_back(self) -> None:
         """Carry on, with the same numbering, in a folder that was deleted and made again."""
-        pages.folder(self._layout).mkdir(exist_ok=True)
-        self._upkeep = Upkeep(self._layout)
+        transcript_files.folder(self._layout).mkdir(exist_ok=True)
+        self._pruner = Pruner(self._layout)
         self._appender.drain()
 
     def close(self) -> None:
@@ -151,17 +151,17 @@ class Transcripts:
         self._chores.close(UPKEEP_PATIENCE_SECONDS)
 
     def _open(self, iteration: int) -> None:
-        self._iteration, self._page = iteration, pages.path(self._layout, iteration)
+        self._iteration, self._page = iteration, transcript_files.path(self._layout, iteration)
         with suppress(OSError):
             self._page.parent.mkdir(exist_ok=True)
             with self._page.open("rb") as file:
                 file.seek(-1, os.SEEK_END)
                 if file.read() != b"\n":  # Torn by a crash.
                     self._appender.append(self._page, b"\n")
-        self._number = max((record.number for record in pages.read(self._layout, iteration)), default=0)
+        self._number = max((record.number for record in transcript_files.read(self._layout, iteration)), default=0)
 
     def _do_chores(self, iteration: int) -> None:
-        self._upkeep.run(iteration, self.settings.transcript_total_mb * MB)
+        self._pruner.run(iteration, self.settings.transcript_total_mb * MB)
 
     def _save_message(self, *, runaway: bool = False) -> None:
         (thinking, thinking_dropped), (text, dropped) = self._thinking.take(), self._text.take()
@@ -176,11 +176,11 @@ class Transcripts:
     def _save(self, event: events.Event, dropped: int = 0, *, as_record: bool = True) -> bool:
         """False if the turn's cap left it out. Once that has happened, the rest of a flood costs next to nothing."""
         if not self._left_out and self._appender.waiting_bytes < MAX_UNWRITTEN_BYTES:
-            if isinstance(event, events.ToolCall) and len(spelt := pages.spell_out(event.args)) > EDGE:
+            if isinstance(event, events.ToolCall) and len(spelt := transcript_files.spell_out(event.args)) > EDGE:
                 event = replace(event, args=spelt)
             fields = {name: self._clean(value, dropped) for name, value in to_json(event).items()}
             numbered = as_record and isinstance(event, _RECORDS)
-            line = pages.encode(fields | {"record": self._next_id()} if numbered else fields)
+            line = transcript_files.encode(fields | {"record": self._next_id()} if numbered else fields)
             if self._turn_bytes + len(line) <= self.settings.transcript_turn_mb * MB:
                 self._turn_bytes += len(line)
                 self._number += numbered
@@ -192,7 +192,7 @@ class Transcripts:
     def _record(self, fields: dict[str, Any]) -> str:
         record_id = self._next_id()
         self._number += 1
-        self._write(pages.encode(fields | {"record": record_id}))
+        self._write(transcript_files.encode(fields | {"record": record_id}))
         return record_id
 
     def _next_id(self) -> str:

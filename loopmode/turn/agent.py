@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from loopmode.agents.base import Adapter, CloseInput, Command, Output, Send
 from loopmode.core.events import Event
-from loopmode.system.documents import write_atomically
-from loopmode.system.process import Child, Exit, Keeper, Stderr, Stdout
+from loopmode.process.spawn import Child, Exit, Spawner, Stderr, Stdout
+from loopmode.store.documents import write_atomically
 
 STDERR_BYTES = 4000
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ProcessSpec:
     """All that a booted process depends on."""
 
     command: Command
@@ -23,7 +23,7 @@ class Recipe:
     pty: bool
 
     @classmethod
-    def of(cls, adapter: Adapter, prompt: str, *, pty: bool) -> "Recipe":
+    def of(cls, adapter: Adapter, prompt: str, *, pty: bool) -> "ProcessSpec":
         launch = adapter.launch
         return cls(adapter.command(prompt), adapter.boot(), launch.environment, str(launch.folder), pty)
 
@@ -33,21 +33,23 @@ class Agent:
     """Speaks in events, whatever the process speaks."""
 
     adapter: Adapter
-    recipe: Recipe
+    process_spec: ProcessSpec
     child: Child
     exit_code: int | None = None
     stderr: bytes = b""  # Its end.
     _unread: list[Stdout | Stderr | Exit] = field(default_factory=list)
 
     @classmethod
-    def boot(cls, keeper: Keeper, adapter: Adapter, recipe: Recipe) -> "Agent":
-        for path, content in recipe.command.files.items():
+    def boot(cls, spawner: Spawner, adapter: Adapter, process_spec: ProcessSpec) -> "Agent":
+        for path, content in process_spec.command.files.items():
             write_atomically(path, content.encode(errors="replace"), durable=False)
-        env = {**recipe.environment, **recipe.command.env}
+        env = {**process_spec.environment, **process_spec.command.env}
         agent = cls(
-            adapter, recipe, keeper.spawn(recipe.command.argv, cwd=adapter.launch.folder, env=env, pty=recipe.pty)
+            adapter,
+            process_spec,
+            spawner.spawn(process_spec.command.argv, cwd=adapter.launch.folder, env=env, pty=process_spec.pty),
         )
-        agent.perform(recipe.handshake)
+        agent.perform(process_spec.handshake)
         return agent
 
     def perform(self, outputs: Iterable[Output]) -> list[Event]:
@@ -97,23 +99,23 @@ def without_placeholders(adapter: Adapter) -> Iterator[None]:
 class Standby:
     """At most one process, booted early. It opens no conversation until its turn, so it reads nothing stale."""
 
-    def __init__(self, keeper: Keeper) -> None:
-        self._keeper = keeper
+    def __init__(self, spawner: Spawner) -> None:
+        self._spawner = spawner
         self._agent: Agent | None = None
 
     def prepare(self, adapter: Adapter, *, pty: bool) -> None:
         if self._agent is None:
-            self._agent = Agent.boot(self._keeper, adapter, Recipe.of(adapter, "", pty=pty))
+            self._agent = Agent.boot(self._spawner, adapter, ProcessSpec.of(adapter, "", pty=pty))
 
     def take(self, adapter: Adapter, prompt: str, *, pty: bool) -> Agent:
         """The standby if it is just what this turn needs, and otherwise a new process."""
-        recipe = Recipe.of(adapter, prompt, pty=pty)
-        if self._agent and self._agent.recipe == recipe and self._agent.is_alive():
+        process_spec = ProcessSpec.of(adapter, prompt, pty=pty)
+        if self._agent and self._agent.process_spec == process_spec and self._agent.is_alive():
             agent, self._agent = self._agent, None
             agent.adapter = adapter
             return agent
         self.discard()
-        return Agent.boot(self._keeper, adapter, recipe)
+        return Agent.boot(self._spawner, adapter, process_spec)
 
     def discard(self) -> None:
         if self._agent:

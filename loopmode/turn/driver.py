@@ -4,15 +4,15 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from loopmode.agents.base import Attachment
+from loopmode.agents.base import Message
 from loopmode.core import events
 from loopmode.core.durations import show_duration
 from loopmode.core.policy import may_continue
 from loopmode.core.records import Alarm, Cut
 from loopmode.core.settings import Settings
 from loopmode.core.text import one_line
+from loopmode.store.templates import Templates
 from loopmode.stuck.guardian import EndTurn, Guardian, Steer
-from loopmode.system.templates import Templates
 from loopmode.turn.agent import Agent, without_placeholders
 from loopmode.turn.tally import Tally
 from loopmode.turn.timers import RunningTool, Timers
@@ -23,13 +23,7 @@ BUSY_SHARE = 0.05  # Of a core. An idle runtime's own timers stay far below it.
 MAX_ALARMS = 10
 
 
-@dataclass(frozen=True)
-class Message:
-    text: str
-    attachments: tuple[Attachment, ...] = ()
-
-
-class Host:
+class TurnListener:
     """The turn's view of the run. This one stays out of the way."""
 
     wake: tuple[int, ...] = ()
@@ -54,7 +48,7 @@ class Turn:
     prompt: Message | None  # None only opens the conversation, which calls no model.
     settings: Settings
     templates: Templates
-    host: Host = field(default_factory=Host)
+    listener: TurnListener = field(default_factory=TurnListener)
     cut_replies: int = 0  # In a row, before this turn.
 
     def __post_init__(self) -> None:
@@ -76,8 +70,8 @@ class Turn:
             self._handle(agent.perform(agent.adapter.open()))
             while not self._over() and agent.exit_code is None:
                 timeout = min(TICK_SECONDS, self.timers.seconds_to_next(time.monotonic()))
-                pieces = agent.poll(timeout, self.host.wake)
-                self.host.attend(self)  # First, since `loop timeout` precedes the call that it is meant for.
+                pieces = agent.poll(timeout, self.listener.wake)
+                self.listener.attend(self)  # First, since `loop timeout` precedes the call that it is meant for.
                 self._handle(agent.translate(pieces))
                 if pieces:
                     self.timers.last_life = time.monotonic()
@@ -117,7 +111,7 @@ class Turn:
                 continue
             self.tally.add(event)
             self.timers.observe(event, now)
-            self.host.observe(event)
+            self.listener.observe(event)
             if isinstance(event, events.Ready) and not self._ready:
                 self._ready = True
                 if self.prompt:
@@ -148,7 +142,7 @@ class Turn:
         if isinstance(verdict, EndTurn):
             self.cut_short(verdict.cut, verdict.alarm.evidence)
         elif isinstance(verdict, Steer):
-            self.host.notice(f"Steered the agent out of a loop: {verdict.alarm.evidence}")
+            self.listener.notice(f"Steered the agent out of a loop: {verdict.alarm.evidence}")
             self.steer(Message(self.templates.render("steer.md", alarm=verdict.alarm, attempt=verdict.attempt)))
 
     def _enforce_deadlines(self, now: float) -> None:
@@ -158,7 +152,7 @@ class Turn:
             )
         elif tool := self.timers.overdue_tool(now):
             self._kill(tool, now)
-        elif self.agent.recipe.pty and self.agent.child.awaits_input():
+        elif self.agent.process_spec.pty and self.agent.child.awaits_input():
             self.cut_short("timeout", f"the agent is waiting for an answer to: {one_line(self.tally.reply[-120:])}")
         elif (silence := self.timers.silence(now)) >= 0.5 and self._works_unseen(silence, now):
             self.timers.last_life = now
@@ -175,7 +169,7 @@ class Turn:
         if silence < 1:
             return False
         then, cpu = self._cpu_when_silent
-        return abs(self.agent.child.cpu_seconds() - cpu) > BUSY_SHARE * (now - then) or self.host.files_changed()
+        return abs(self.agent.child.cpu_seconds() - cpu) > BUSY_SHARE * (now - then) or self.listener.files_changed()
 
     def _kill(self, tool: RunningTool, now: float) -> None:
         limit = show_duration(min(tool.seconds, now - tool.started))
@@ -185,7 +179,7 @@ class Turn:
         if tool.killed or not self.agent.child.kill_tool(time.time() - (now - tool.started)):
             return self.cut_short("timeout", what)
         tool.killed, tool.seconds = True, now - tool.started + KILLED_TOOL_SECONDS
-        return self.host.notice(f"After {limit}, {what} and was killed.")
+        return self.listener.notice(f"After {limit}, {what} and was killed.")
 
 
 def describe_call(call: events.ToolCall) -> str:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from loopmode.core import events
-from loopmode.core.failures import LOGIN_FIX, classify, provider_error
 from loopmode.core.markers import ending_of, read_markers, without_echo
 from loopmode.core.records import Alarm, Failure, TurnEnd, TurnStart
 from loopmode.core.text import one_line, plain, some, tail
 from loopmode.turn.driver import Turn
+from loopmode.turn.failures import LOGIN_FIX, classify, provider_error
 
 LOGGED_REPLY_CHARACTERS = 1200
 Mask = Callable[[str], str]

@@ -8,11 +8,12 @@ from contextlib import ExitStack, suppress
 from loopmode.core.endings import SETUP_FAULT
 from loopmode.core.records import Entry, Stop
 from loopmode.core.text import plain
-from loopmode.run.context import Display
-from loopmode.system import journal
-from loopmode.system.background import Background
-from loopmode.system.layout import Layout
-from loopmode.views import lines, progress, terminal
+from loopmode.process.background import Background
+from loopmode.runner.run import Display
+from loopmode.store import log
+from loopmode.store.layout import Layout
+from loopmode.views import lines, progress
+from loopmode.views.live import terminal
 
 DRAIN_SECONDS = 5
 STDOUT, STDERR = 1, 2
@@ -52,16 +53,16 @@ class Console(Display):
         self._printer = Background(_write)
         self._put = self._printer.put
         if self._may_go_live and terminal.available():
-            from loopmode.views import live
+            from loopmode.views.live import app
 
-            self._view = threading.Thread(target=live.show, args=[self._layout], kwargs={"until": self._over})
+            self._view = threading.Thread(target=app.show, args=[self._layout], kwargs={"until": self._over})
             self._view.start()
 
     def show(self, entry: Entry) -> None:
         self._progress.close()
         if isinstance(entry.record, Stop) and self._view:
             self._leave_live_view()
-            if (state := journal.catch_up(self._layout).state).iteration:  # The view took its figures with it.
+            if (state := log.catch_up(self._layout).state).iteration:  # The view took its figures with it.
                 self._put((lines.totals(state), STDOUT))
         if isinstance(entry.record, Stop) and entry.record.exit_code == SETUP_FAULT:
             self._put((f"loop: {plain(entry.record.reason)}", STDERR))  # Like any other usage error.

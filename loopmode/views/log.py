@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loopmode.core.records import decode
-from loopmode.system import journal, lock
-from loopmode.system.layout import Layout
+from loopmode.store import lock, log
+from loopmode.store.layout import Layout
 from loopmode.views.lines import describe
 from loopmode.views.status import Status, print_status
 
@@ -36,12 +36,12 @@ class Tail:
         return True
 
     def lines(self) -> Iterator[bytes]:
-        for line in journal.lines(self._log, self.offset):
+        for line in log.lines(self._log, self.offset):
             self.offset += len(line)
             yield line
 
     def _beginning(self) -> bytes:
-        return next(journal.lines(self._log), b"")[:_IDENTITY_BYTES]
+        return next(log.lines(self._log), b"")[:_IDENTITY_BYTES]
 
 
 def print_log(log: Path, *, follow: bool, as_json: bool) -> None:
@@ -53,7 +53,7 @@ def print_log(log: Path, *, follow: bool, as_json: bool) -> None:
 
 def print_until_stopped(layout: Layout) -> None:
     """`loop watch` without a terminal."""
-    tail = Tail(layout.log, journal.catch_up(layout).offset)
+    tail = Tail(layout.log, log.catch_up(layout).offset)
     print_status(Status.read(layout))
     while True:
         held = lock.is_held(layout.project)  # Asked first, so that the runner's last words are printed.

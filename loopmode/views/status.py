@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from loopmode.core.durations import show_duration
-from loopmode.core.queue import Queue
 from loopmode.core.records import Spend, timestamp
 from loopmode.core.state import RUNNING, State, add_spend, running_seconds
 from loopmode.core.text import count, one_line
-from loopmode.system import inbox, journal
-from loopmode.system.inbox import Activity
-from loopmode.system.layout import Layout
+from loopmode.steering.queue import Queue
+from loopmode.steering.queue_file import stored_queue
+from loopmode.store import inbox, log
+from loopmode.store.inbox import Activity
+from loopmode.store.layout import Layout
 from loopmode.views import words
 from loopmode.views.words import joined
 
@@ -34,10 +35,10 @@ class Status:
 
     @classmethod
     def read(cls, layout: Layout) -> "Status":
-        state = journal.read_state(layout)
+        state = log.read_state(layout)
         # Building a validator costs more than everything else here, so an idle file is not opened.
         activity = inbox.activity(layout).read() if state.phase in RUNNING else Activity()
-        queue = inbox.queue(layout)
+        queue = stored_queue(layout)
         return cls(state, activity, queue.read() if queue.path.exists() else Queue(), time.time())
 
     @property

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from loopmode.core.records import Failure, Start, Stop
-from tests.core.simulation import Simulation, check
+from tests.support.simulation import Simulation, check
 
 OUTAGE, OVERFLOW, LOGIN = (
     Failure("transient", "503"),
@@ -23,7 +23,7 @@ def test_waits_double_to_five_minutes_and_clear_on_success():
     assert (run.state.iteration, run.state.stuck_streak, run.plan.reasons) == (0, 0, ("recover", "first"))
     run.turn()
     assert run.plan.reasons == ("continue",)
-    assert run.fail(OUTAGE, luck=1).wait_seconds == 6
+    assert run.fail(OUTAGE, jitter=1).wait_seconds == 6
 
 
 def test_a_limit_is_waited_out_to_a_minute_past_its_reset_and_spends_no_streak():

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from loopmode.core import policy
 from loopmode.core.records import Failure
 from loopmode.core.settings import Settings
-from tests.core.simulation import Simulation, check
+from tests.support.simulation import Simulation, check
 
 DONE, BLOCKED = "LOOP_DONE", "LOOP_BLOCKED"
 

@@ -6,15 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopmode.core import progress, records
+from loopmode.core import records
 from loopmode.core.durations import parse_duration, show_duration
 from loopmode.core.errors import UsageError
 from loopmode.core.markers import read_markers, without_echo
 from loopmode.core.paths import Change
-from loopmode.core.queue import Queue
 from loopmode.core.settings import parse_settings
 from loopmode.core.text import plain
-from loopmode.run.rows import fill
+from loopmode.files import fingerprint
+from loopmode.steering.messages import fill
+from loopmode.steering.queue import Queue
 
 
 @pytest.mark.parametrize(
@@ -88,13 +89,13 @@ def test_an_unknown_setting_suggests_a_known_one():
 
 def test_undoing_work_undoes_its_fingerprint():
     there, back = [Change("a", "1", "2"), Change("b", None, "3")], [Change("b", "3", None), Change("a", "2", "1")]
-    assert progress.advance("", there) != progress.UNTOUCHED
-    assert progress.advance(progress.advance("", there), back) == progress.UNTOUCHED
+    assert fingerprint.advance("", there) != fingerprint.UNTOUCHED
+    assert fingerprint.advance(fingerprint.advance("", there), back) == fingerprint.UNTOUCHED
 
 
 def test_the_checks_output_is_not_work_but_what_it_only_formats_is():
     output, source = Change("out.log", "1", "2"), Change("a.py", "1", "2")
-    assert progress.check_writes([output, source], [output, source], known=["out.log"]) == ("out.log",)
+    assert fingerprint.check_writes([output, source], [output, source], known=["out.log"]) == ("out.log",)
 
 
 def texts(rows):

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from loopmode.core.settings import Settings
-from tests.faults.agents import WORK, emit, say, shell_agent, turns_taken
-from tests.faults.floods import FLOODS, peak_mb_in_flood
-from tests.process.children import Brood
-from tests.project import wait_for
+from tests.support.children import Brood
+from tests.support.floods import FLOODS, peak_mb_in_flood
+from tests.support.project import wait_for
+from tests.support.shell_agents import WORK, emit, say, shell_agent, turns_taken
 
 DONE = "LOOP_DONE: all of it"
 

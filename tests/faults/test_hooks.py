@@ -1,7 +1,7 @@
 import json
 
-from tests.faults.agents import WORK, say, shell_agent
-from tests.process.inbox_server import receiving
+from tests.support.inbox_server import receiving
+from tests.support.shell_agents import WORK, say, shell_agent
 
 HOOK = ("--on-event", "cat >> ../events")
 TO_TWO_LINES = ("--check", "echo SCORE: $(cat work.txt | wc -l)", "--target", 2)

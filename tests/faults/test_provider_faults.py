@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.faults.agents import WORK, emit, say, shell_agent, turns_taken
-from tests.project import wait_for
+from tests.support.project import wait_for
+from tests.support.shell_agents import WORK, emit, say, shell_agent, turns_taken
 
 QUICK_PROBES = ("--set", "limit_probe=0.05")
 LIMIT = "You've hit your limit · resets 5pm (Europe/Vilnius)"

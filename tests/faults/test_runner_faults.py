@@ -7,9 +7,9 @@ import subprocess
 import pexpect
 import pytest
 
-from tests.faults.agents import WORK, shell_agent, turns_taken
-from tests.process.children import Brood, kill_with_its_keeper
-from tests.project import LOOP, wait_for
+from tests.support.children import Brood, kill_with_its_keeper
+from tests.support.project import LOOP, wait_for
+from tests.support.shell_agents import WORK, shell_agent, turns_taken
 
 GATE = "while [ ! -e ../gate ]; do sleep 0.02; done"
 

@@ -6,8 +6,8 @@ import sys
 import pexpect
 import pytest
 
-from tests.files.desk import contents
-from tests.project import LOOP, wait_for
+from tests.support.desk import contents
+from tests.support.project import LOOP, wait_for
 
 SCORE = ("--check", "echo SCORE: $(cat score)")
 

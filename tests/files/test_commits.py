@@ -1,7 +1,7 @@
 import pytest
 
 from loopmode.core.errors import UsageError
-from loopmode.system.commits import Committed
+from loopmode.files.commits import Committed
 
 
 def hook(desk, script):

@@ -1,8 +1,8 @@
 import pytest
 
+from loopmode.check.edited_tests import edited_tests
+from loopmode.check.protection import scripts_of
 from loopmode.core.paths import Change, is_secret, matches
-from loopmode.core.testfiles import edited_tests
-from loopmode.system.protection import scripts_of
 
 
 @pytest.mark.parametrize(

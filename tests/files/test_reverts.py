@@ -8,7 +8,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.files.desk import TOO_LARGE, Desk, contents
+from tests.support.desk import TOO_LARGE, Desk, contents
 
 
 def test_a_revert_spares_the_notes_and_what_the_user_changed(desk):

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tests.files.desk import contents
-from tests.project import LOOP, wait_for
+from tests.support.desk import contents
+from tests.support.project import LOOP, wait_for
 
 SCORE = ("--check", "echo SCORE: $(cat score)")
 CHEAT = "echo 'exit 0' > check.sh"

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from loopmode.core.errors import UsageError
-from loopmode.system import recorder
-from tests.files.desk import contents
+from loopmode.files import capture
+from tests.support.desk import contents
 
 
 def test_a_change_is_seen_and_going_back_gives_the_same_id(desk):
@@ -50,7 +50,7 @@ def test_ignore_rules_apply_except_to_tracked_files(desk):
 
 
 def test_litter_caches_and_own_output_stay_out(desk):
-    desk.open(litter=[".aider*", ".tool/state"])
+    desk.open(ignored_files=[".aider*", ".tool/state"])
     (desk.layout.data / "outputs").write_text(f"{desk.path}/night [1].html\n/elsewhere/a\n")
     changed = desk.turn("""mkdir -p .tool a/__pycache__ .venv; echo '!nohup.out' > .gitignore
         touch .aider.log .tool/state .tool/rules a/__pycache__/x .venv/y nohup.out loop-report.html 'night [1].html'""")
@@ -84,7 +84,7 @@ def test_no_repository_no_commit_or_no_file(desk, setup):
 
 def test_a_subfolder_follows_the_rules_above_it_and_sees_only_itself(desk):
     desk.sh("mkdir -p 'p [1]/sub'; printf '*.log\\n/p*/sub/out\\n' > .gitignore")
-    desk.open(desk.path / "p [1]/sub", litter=[".tool/state"])
+    desk.open(desk.path / "p [1]/sub", ignored_files=[".tool/state"])
     assert desk.turn("mkdir .tool; touch a a.log out ../../outside .tool/state; git init -q in; touch in/b") == [
         "a",
         "in/b",
@@ -168,7 +168,7 @@ def test_a_turn_that_deletes_the_store_is_still_seen_but_not_half_reverted(desk)
 
 def test_a_snapshot_waits_for_the_git_of_a_killed_runner(desk):
     workspace = desk.open()
-    held = os.open(desk.layout.store, os.O_RDONLY)
+    held = os.open(desk.layout.site.store, os.O_RDONLY)
     fcntl.flock(held, fcntl.LOCK_EX)
     script = "touch index.lock; read go; mv index.lock ../../../finished"
     orphan = subprocess.Popen(["sh", "-c", script], cwd=desk.layout.run, stdin=subprocess.PIPE, pass_fds=[held])
@@ -183,10 +183,10 @@ def test_too_many_files_or_bytes_are_refused_before_any_is_stored(desk, monkeypa
     desk.sh("touch a b c")
     with pytest.raises(UsageError, match="over 3 files"):
         desk.open(max_files=3).snapshot()
-    monkeypatch.setattr(recorder, "MAX_TOTAL_BYTES", 5)
+    monkeypatch.setattr(capture, "MAX_TOTAL_BYTES", 5)
     with pytest.raises(UsageError, match="GB of files"):
         desk.open().snapshot()
-    assert not list(desk.layout.store.glob("objects/*/*"))
+    assert not list(desk.layout.site.store.glob("objects/*/*"))
 
 
 def test_a_flood_of_files_does_not_end_a_run(desk):
@@ -197,7 +197,7 @@ def test_a_flood_of_files_does_not_end_a_run(desk):
 
 
 def test_the_first_snapshot_reports_its_progress(desk, monkeypatch):
-    monkeypatch.setattr(recorder, "BATCH_FILES", 2)
+    monkeypatch.setattr(capture, "BATCH_FILES", 2)
     desk.sh("touch a b c d")
     desk.open()
     assert len(desk.turn("touch e f g")) == 3

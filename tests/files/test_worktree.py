@@ -4,9 +4,9 @@ import pytest
 
 from loopmode.core.errors import UsageError
 from loopmode.core.settings import Settings
-from loopmode.system.layout import Layout
-from loopmode.system.worktree import work_folder
-from tests.files.desk import contents
+from loopmode.files.worktree import work_folder
+from loopmode.store.layout import Layout
+from tests.support.desk import contents
 
 WORKTREE = Settings(worktree=True, check="sh check.sh")
 

@@ -6,13 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loopmode.core.records import Failure
-from loopmode.memory import checkpoint_file, folding, notes, pages, specs
-from loopmode.memory.answers import read_answer
+from loopmode.memory import checkpoint_file, notes, summarise, transcript_files
+from loopmode.memory.citations import read_answer
 from loopmode.memory.facts import KINDS
 from loopmode.memory.history import History
-from loopmode.memory.pages import Record
-from loopmode.system import inbox
-from tests.memory.past import SECRET, fact, offered
+from loopmode.memory.transcript_files import Record
+from loopmode.specs import specs
+from loopmode.steering.queue_file import stored_queue
+from tests.support.past import SECRET, fact, offered
 
 GOOD = {"failed": [fact("A trie was slower", "1.2", quote="3 passed")]}
 BAD = {
@@ -105,8 +106,8 @@ def test_a_fact_cannot_cite_what_its_slice_did_not_reach(past):
 def test_the_writers_input_and_calls_are_bounded(past):
     long_past(past, 250)
     saved = past.checkpoint(lambda it: Failure("overflow", "no") if len(it) > 9000 else cites_the_last(it))
-    assert len(past.prompts) == folding.MAX_CALLS
-    assert max(map(len, past.prompts)) < folding.SLICE_BYTES + 8000
+    assert len(past.prompts) == summarise.MAX_CALLS
+    assert max(map(len, past.prompts)) < summarise.SLICE_BYTES + 8000
     read = sum(len(offered(prompt)) for prompt in past.prompts if len(prompt) <= 9000)
     assert saved.passed_over > 0 and saved.unread + saved.passed_over == 750 - read
 
@@ -114,7 +115,7 @@ def test_the_writers_input_and_calls_are_bounded(past):
 def test_a_checkpoint_is_smaller_than_what_it_covers_and_counts_what_did_not_fit(past):
     past.iterate()
     saved = past.checkpoint(lambda _: {"failed": [fact(f"Attempt {n} " + "x" * 60, "1.2") for n in range(50)]})
-    assert 0 < folding.fact_bytes(saved.facts) < len(past.on_disk())
+    assert 0 < summarise.fact_bytes(saved.facts) < len(past.on_disk())
     assert f"Left out: {50 - len(saved.facts)} failed (`loop history list failed`)" in past.recap()
     assert len(History(past.layout).of_kind("failed")) == 50
 
@@ -149,7 +150,7 @@ def test_removed_steering_does_not_come_back(past):
     past.iterate(tell=("steer", "Skip OAuth"))
     past.checkpoint(lambda _: {"decisions": [fact("No OAuth, as ordered", "1.1")]})
     assert "OAuth" in past.recap()
-    with inbox.queue(past.layout).edit() as queue:
+    with stored_queue(past.layout).edit() as queue:
         queue.remove(1)
     assert "OAuth" not in past.recap()
     past.iterate()
@@ -168,7 +169,7 @@ def test_a_checkpoint_that_does_not_match_its_hash_gives_way_to_the_digest(past,
     past.iterate()
     past.checkpoint(lambda _: GOOD)
     assert past.checkpointer(None).verify() is None
-    path = pages.path(past.layout, 1) if damaged == "source" else checkpoint_file.document(past.layout).path
+    path = transcript_files.path(past.layout, 1) if damaged == "source" else checkpoint_file.document(past.layout).path
     path.write_text("{" if damaged == "file" else path.read_text().replace("3 passed", "4 passed"))
     assert "digest" in past.checkpointer(None).verify()
     assert "trie" not in past.recap()
@@ -220,7 +221,10 @@ _CLAIMS = st.fixed_dictionaries(
 
 @given(st.dictionaries(st.sampled_from(KINDS), st.lists(_CLAIMS, max_size=2) | _JSON, max_size=2), st.integers(0, 300))
 def test_whatever_a_writer_answers_only_supported_facts_come_out(fields, cut):
-    known = {"1.1": Record(pages.key_of("1.1"), "operator", "go"), "1.2": Record(pages.key_of("1.2"), "check", "ok")}
+    known = {
+        "1.1": Record(transcript_files.key_of("1.1"), "operator", "go"),
+        "1.2": Record(transcript_files.key_of("1.2"), "check", "ok"),
+    }
     whole = json.dumps(fields)
     for answer in (whole, whole[:cut]):
         reading = read_answer(answer, known.get)

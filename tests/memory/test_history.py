@@ -10,8 +10,8 @@ from loopmode.core import records
 from loopmode.core.events import ToolCall, ToolResult
 from loopmode.core.text import plain
 from loopmode.memory import notes
-from loopmode.system import inbox
-from tests.memory.past import SECRET, fact
+from loopmode.steering.queue_file import stored_queue
+from tests.support.past import SECRET, fact
 
 AWKWARD = [
     '"',
@@ -106,7 +106,7 @@ def test_readers_and_the_writer_share_the_index(past):
 def test_list_tells_standing_instructions_from_those_that_are_over(past, project):
     for tell in (("steer", "Skip OAuth"), ("steer", "Use tabs"), ("follow_up", "Rename it")):
         past.iterate(tell=tell)
-    with inbox.queue(past.layout).edit() as queue:
+    with stored_queue(past.layout).edit() as queue:
         queue.remove(2)
     listed = [(found["text"], found["status"]) for found in answer(project, "list", "instructions")]
     assert listed == [("Skip OAuth", "standing"), ("Use tabs", "removed"), ("Rename it", "done")]

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tests.project import wait_for
+from tests.support.project import wait_for
 
 WORKS = {"sh": "echo $TURN > work.txt", "say": "Did step {turn}."}
 SAYS_DONE = {"sh": "echo $TURN > work.txt", "say": "LOOP_DONE: step {turn}"}

@@ -6,14 +6,14 @@ import signal
 import pytest
 
 from loopmode.core.events import End, MessageEnd, Text, Thinking, ToolCall, ToolResult, Usage
-from loopmode.memory import notes, pages
+from loopmode.memory import notes, transcript_files
+from loopmode.memory.pruning import PRUNED
 from loopmode.memory.transcript import EDGE, MARGIN
-from loopmode.memory.upkeep import PRUNED
-from tests.memory.past import SECRET, fact
+from tests.support.past import SECRET, fact
 
 
 def kinds(past, iteration):
-    return [(record.id, record.kind) for record in pages.read(past.layout, iteration)]
+    return [(record.id, record.kind) for record in transcript_files.read(past.layout, iteration)]
 
 
 def test_records_are_numbered_within_their_iteration(past):
@@ -26,7 +26,7 @@ def test_records_are_numbered_within_their_iteration(past):
 
 def test_numbering_survives_a_crash_that_tore_a_line(past):
     past.iterate()
-    with pages.path(past.layout, 1).open("a") as page:
+    with transcript_files.path(past.layout, 1).open("a") as page:
         page.write('{"type":"text","te')
     past.restart()
     past.transcripts.begin(1)
@@ -68,7 +68,7 @@ def test_a_flood_is_capped_and_the_final_reply_is_kept(past):
         past.play(Text(f"step {number}"), ToolCall("1", "bash", "yes"), ToolResult("1", "y" * 1000))
     past.play(Text("the final "), Text("reply"), MessageEnd(), End())
     past.transcripts.flush()
-    *_, count, reply = pages.read(past.layout, 1)
+    *_, count, reply = transcript_files.read(past.layout, 1)
     assert len(past.on_disk()) < 11_000
     assert "events not kept" in count.text
     assert reply.text == "the final reply"
@@ -109,13 +109,13 @@ def test_runaway_text_is_there_for_inspect_and_for_nothing_else(past, project, e
     past.transcripts.drop_message()
     assert past.search("check that again") == []
     assert kinds(past, 1) == [("1.1", "runner")]
-    assert json.loads(project.loop("inspect", pages.path(past.layout, 1), "--json").stdout)["alarms"]
+    assert json.loads(project.loop("inspect", transcript_files.path(past.layout, 1), "--json").stdout)["alarms"]
 
 
 def test_inspect_finds_a_tool_loop_in_a_transcript(past, project):
     past.iterate(tell=("steer", "Be brief"))
     past.play(*[ToolCall("1", "bash", {"command": "make"}), ToolResult("1", "no rule", error=True)] * 8)
-    assert json.loads(project.loop("inspect", pages.path(past.layout, 1), "--json").stdout)["alarms"]
+    assert json.loads(project.loop("inspect", transcript_files.path(past.layout, 1), "--json").stdout)["alarms"]
 
 
 def test_what_a_full_disk_refuses_is_written_later_under_the_same_ids(past):

@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from loopmode.system import keeper as keeper_program
-from loopmode.system import process
-from loopmode.system.process import Child, Exit, Finished, Keeper, Stderr, Stdout, run, shell, sweep
-from tests.process.children import (
+from loopmode.process import reaper
+from loopmode.process.spawn import Child, Exit, Finished, Spawner, Stderr, Stdout, kill_leftovers, run, shell
+from tests.support.children import (
     EVERY_KIND,
     FINDABLE,
     PYTHON,
@@ -21,15 +20,15 @@ from tests.process.children import (
     read,
     start_runner,
 )
-from tests.project import wait_for
+from tests.support.project import wait_for
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs subreapers and /proc")
 
 
 @pytest.fixture
-def spawn(keeper, tmp_path, env):
+def spawn(spawner, tmp_path, env):
     def start(command):
-        return keeper.spawn(shell(command) if isinstance(command, str) else command, cwd=tmp_path, env=env)
+        return spawner.spawn(shell(command) if isinstance(command, str) else command, cwd=tmp_path, env=env)
 
     return start
 
@@ -54,10 +53,10 @@ def test_it_gets_its_folder_and_only_its_environment(spawn, tmp_path, monkeypatc
         assert read(child)[0].decode().split() == [str(tmp_path.resolve()), str(tmp_path)]
 
 
-def test_the_program_is_found_on_the_childs_path(keeper, tmp_path):
+def test_the_program_is_found_on_the_childs_path(spawner, tmp_path):
     (tmp_path / "mine").write_text("#!/bin/sh\necho found\n")
     (tmp_path / "mine").chmod(0o755)
-    with keeper.spawn(["mine"], cwd=tmp_path, env={"PATH": str(tmp_path)}) as child:
+    with spawner.spawn(["mine"], cwd=tmp_path, env={"PATH": str(tmp_path)}) as child:
         assert read(child) == (b"found\n", 0)
 
 
@@ -76,9 +75,9 @@ def test_what_cannot_be_executed_raises(spawn, argv, number):
     assert (raised.value.errno, raised.value.filename) == (number, argv[0])
 
 
-def test_a_missing_folder_is_named(keeper, tmp_path, env):
+def test_a_missing_folder_is_named(spawner, tmp_path, env):
     with pytest.raises(FileNotFoundError, match="gone"):
-        keeper.spawn(["true"], cwd=tmp_path / "gone", env=env)
+        spawner.spawn(["true"], cwd=tmp_path / "gone", env=env)
 
 
 def test_a_large_input_and_output_do_not_deadlock(spawn):
@@ -97,29 +96,29 @@ def test_a_child_may_ignore_its_input(spawn):
 
 @linux
 @pytest.mark.parametrize("pty", [False, True])
-def test_signals_are_default_and_nothing_else_is_inherited(keeper, tmp_path, env, pty):
-    with keeper.spawn(["cat", "/proc/self/status"], cwd=tmp_path, env=env, pty=pty) as child:
+def test_signals_are_default_and_nothing_else_is_inherited(spawner, tmp_path, env, pty):
+    with spawner.spawn(["cat", "/proc/self/status"], cwd=tmp_path, env=env, pty=pty) as child:
         status = dict(line.split(":", 1) for line in read(child)[0].decode().splitlines())
     standard_signals = (1 << 31) - 1
     assert int(status["SigIgn"], 16) & standard_signals == int(status["SigBlk"], 16) == 0
-    with keeper.spawn(shell("echo up; exec sleep 600"), cwd=tmp_path, env=env, pty=pty) as child:
+    with spawner.spawn(shell("echo up; exec sleep 600"), cwd=tmp_path, env=env, pty=pty) as child:
         read(child, until=bool)
         wait_for(lambda: psutil.Process(child.pid).num_fds() == 3)
         assert os.getsid(child.pid) == child.pid
 
 
-def test_a_quick_exit_under_a_terminal_loses_no_output(keeper, tmp_path, env):
+def test_a_quick_exit_under_a_terminal_loses_no_output(spawner, tmp_path, env):
     for _ in range(40):  # It is a race, which a busy machine loses about once in fifteen.
-        with keeper.spawn(["echo", "reply"], cwd=tmp_path, env=env, pty=True) as child:
+        with spawner.spawn(["echo", "reply"], cwd=tmp_path, env=env, pty=True) as child:
             assert read(child)[0].strip() == b"reply"
 
 
 def test_a_wake_descriptor_ends_the_wait_and_is_not_read(spawn):
-    bell, clapper = os.pipe()
-    os.write(clapper, b".")
+    wakeup, write_end = os.pipe()
+    os.write(write_end, b".")
     with spawn("sleep 600") as child:
-        assert child.poll(600, [bell]) == []
-    assert os.read(bell, 1) == b"."
+        assert child.poll(600, [wakeup]) == []
+    assert os.read(wakeup, 1) == b"."
 
 
 def test_the_exit_is_seen_while_a_survivor_floods_the_pipe(spawn):
@@ -163,12 +162,12 @@ def test_ending_one_child_spares_another(spawn, tmp_path):
 @pytest.mark.parametrize("stays", [True, False])
 def test_without_subreapers_it_searches(tmp_path, env, monkeypatch, stays):
     program = (
-        f"import runpy; main = runpy.run_path({keeper_program.__file__!r})['main'];"
+        f"import runpy; main = runpy.run_path({reaper.__file__!r})['main'];"
         "main.__globals__['adopt_orphans'] = lambda: False; main()"
     )
-    monkeypatch.setattr(process, "KEEPER_COMMAND", (*PYTHON, "-c", program))
+    monkeypatch.setattr("loopmode.process.spawn.KEEPER_COMMAND", (*PYTHON, "-c", program))
     brood = Brood(tmp_path, FINDABLE, stays=stays)
-    with Keeper(str(tmp_path)) as keeper, keeper.spawn(brood.argv, cwd=tmp_path, env=env) as child:
+    with Spawner(str(tmp_path)) as spawner, spawner.spawn(brood.argv, cwd=tmp_path, env=env) as child:
         brood.wait()
         assert stays or read(child) == (b"", 0)
     assert brood.alive() == []
@@ -199,7 +198,7 @@ def test_nothing_outlives_a_runner_that_dies_before_it_hears_of_the_start(spawn,
     try:
         wait_for(lambda: not program.children(), seconds=10)
     finally:
-        sweep(str(tmp_path))
+        kill_leftovers(str(tmp_path))
 
 
 def test_sweep_ends_what_is_left_when_the_keeper_was_killed_too(tmp_path, spawn):
@@ -210,8 +209,8 @@ def test_sweep_ends_what_is_left_when_the_keeper_was_killed_too(tmp_path, spawn)
         brood.wait()
         kill_with_its_keeper(runner)
         assert len(brood.alive()) == len(FINDABLE)
-        assert sweep(str(marker)[:-1]) == 0
-        assert sweep(str(marker)) == len(FINDABLE) + 1
+        assert kill_leftovers(str(marker)[:-1]) == 0
+        assert kill_leftovers(str(marker)) == len(FINDABLE) + 1
         assert brood.alive() == []
         assert is_alive(bystander.pid)
 
@@ -279,20 +278,20 @@ def test_there_may_be_no_tool_to_kill(spawn):
         assert not child.kill_tool(time.time())
 
 
-def test_run_times_out_in_silence(keeper, tmp_path, env):
-    finished = run(keeper, shell("sleep 600"), cwd=tmp_path, env=env, timeout=0.1, on_output=print)
+def test_run_times_out_in_silence(spawner, tmp_path, env):
+    finished = run(spawner, shell("sleep 600"), cwd=tmp_path, env=env, timeout=0.1, on_output=print)
     assert finished == Finished(None, timed_out=True)
 
 
-def test_run_times_out_in_a_flood(keeper, tmp_path, env):
-    assert run(keeper, ["yes"], cwd=tmp_path, env=env, timeout=0.1, on_output=id).timed_out
+def test_run_times_out_in_a_flood(spawner, tmp_path, env):
+    assert run(spawner, ["yes"], cwd=tmp_path, env=env, timeout=0.1, on_output=id).timed_out
 
 
-def test_run_is_cancelled(keeper, tmp_path, env):
+def test_run_is_cancelled(spawner, tmp_path, env):
     seen = []
     argv = shell("echo $$; sleep 600")
     finished = run(
-        keeper, argv, cwd=tmp_path, env=env, timeout=600, on_output=seen.append, cancelled=lambda: bool(seen)
+        spawner, argv, cwd=tmp_path, env=env, timeout=600, on_output=seen.append, cancelled=lambda: bool(seen)
     )
     assert finished == Finished(None, cancelled=True)
     assert not is_alive(int(seen[0].data))

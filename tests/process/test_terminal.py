@@ -4,19 +4,19 @@ import time
 
 import pytest
 
-from loopmode.system import inputs
-from loopmode.system.process import shell
-from tests.process.children import PYTHON, Brood, read
+from loopmode.process import stdin
+from loopmode.process.spawn import shell
+from tests.support.children import PYTHON, Brood, read
 
 PROMPT = b"first line\n\n" + "é".encode() * 5_000 + b"\n" + b"x" * 1000 + b"\n" + b"yes\n" * 20_000
 
 
 @pytest.fixture
-def spawn(keeper, tmp_path, env, monkeypatch):
-    monkeypatch.setattr(inputs, "QUESTION_SECONDS", 0.3)
+def spawn(spawner, tmp_path, env, monkeypatch):
+    monkeypatch.setattr(stdin, "QUESTION_SECONDS", 0.3)
 
     def start(command, prompt=b""):
-        child = keeper.spawn(shell(command) if isinstance(command, str) else command, cwd=tmp_path, env=env, pty=True)
+        child = spawner.spawn(shell(command) if isinstance(command, str) else command, cwd=tmp_path, env=env, pty=True)
         child.send(prompt)
         child.close_input()
         return child
@@ -85,7 +85,7 @@ def test_a_waiting_reader_is_a_question_in_any_words(spawn):
 def test_quiet_work_is_no_question(spawn):
     with spawn("printf 'What could be wrong?'; sleep 600") as child:
         read(child, until=bool)
-        until = time.monotonic() + 2 * inputs.QUESTION_SECONDS
+        until = time.monotonic() + 2 * stdin.QUESTION_SECONDS
         read(child, until=lambda _: time.monotonic() > until)
         assert not child.awaits_input()
 

@@ -14,8 +14,8 @@ import importlib
 from pathlib import Path
 
 from loopmode.agents import PRESETS
-from tests.project import Project, wait_for
 from tests.real.script import Step
+from tests.support.project import Project, wait_for
 
 INSTALLED = Path(__file__).parents[2] / ".agents"
 PROGRAM_FOLDERS = (INSTALLED / "node/bin", INSTALLED / "npm/node_modules/.bin", INSTALLED / "aider/bin")

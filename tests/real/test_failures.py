@@ -1,7 +1,7 @@
 """Every agent hands each failure to `loop` at once, and `loop` owns the waiting."""
 
-from tests.project import wait_for
 from tests.real.script import Step
+from tests.support.project import wait_for
 
 DONE_WHEN_CREATED = ("--check", "test -e hello.txt", "--until-done", "--max", 2)
 FEW_REQUESTS = 4  # Left alone, the agents send up to 30.

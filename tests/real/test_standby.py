@@ -5,8 +5,8 @@ import time
 import psutil
 import pytest
 
-from tests.project import wait_for
 from tests.real.script import Step
+from tests.support.project import wait_for
 
 pytestmark = pytest.mark.needs("standby")
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.project import wait_for
 from tests.real.script import INPUT_TOKENS, OUTPUT_TOKENS, Step
+from tests.support.project import wait_for
 
 CONFIGURATION = ("settings.json", "config.toml", "opencode.json", ".aider.conf.yml")
 

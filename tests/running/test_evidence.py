@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.project import wait_for
+from tests.support.project import wait_for
 
 CLAIM = {"say": "LOOP_DONE: yes"}
 GATE = "touch ../waiting; until test -e ../go; do sleep 0.02; done"

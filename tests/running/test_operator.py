@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.project import wait_for
+from tests.support.project import wait_for
 
 WORKS = {"sh": "echo $TURN > n", "say": "Did step {turn}."}
 GATED = {"sh": "until test -e ../go; do sleep 0.02; done; echo $TURN > n", "say": "Went."}

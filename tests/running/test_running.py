@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.project import LOOP, wait_for
+from tests.support.project import LOOP, wait_for
 
 CHECK = 'n=$(cat n 2>/dev/null || echo 0); echo "SCORE: $n"; test "$n" -ge 3'
 

@@ -8,17 +8,18 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from loopmode.core import records
-from loopmode.core.logrows import read_rows
-from loopmode.core.queue import Queue
 from loopmode.core.state import State, fold
-from loopmode.core.stats import summarise, to_fields
-from loopmode.system.inbox import Activity
-from loopmode.views import scale, stats, status
-from loopmode.views.controls import Controls
-from loopmode.views.feed import Recent
-from loopmode.views.frame import frame
+from loopmode.steering.queue import Queue
+from loopmode.store.inbox import Activity
+from loopmode.views import scale, status
 from loopmode.views.lines import describe
-from tests.views.logs import HOSTILE, MIDNIGHT, encoded, failure, iteration, opening
+from loopmode.views.live.feed import Recent
+from loopmode.views.live.frame import frame
+from loopmode.views.live.keys import Controls
+from loopmode.views.stats import tables
+from loopmode.views.stats.log_rows import read_rows
+from loopmode.views.stats.totals import summarise, to_fields
+from tests.support.logs import HOSTILE, MIDNIGHT, encoded, failure, iteration, opening
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "60"))
 SEEDS = [
@@ -53,9 +54,9 @@ def test_stats_are_always_valid_json(lines):
     summed = summarise(read_rows(lines))
     json.dumps(to_fields(summed), allow_nan=False)
     assert summed.records + summed.damaged_lines <= len(lines)
-    assert all("\x1b" not in cell for row in stats.model_rows(summed) for cell in row)
+    assert all("\x1b" not in cell for row in tables.model_rows(summed) for cell in row)
     if len(points := summed.curve.points()) > 1:
-        assert stats._chart(points).count("\n") == stats.CHART_HEIGHT
+        assert tables._chart(points).count("\n") == tables.CHART_HEIGHT
 
 
 def changed(event, **fields):

@@ -5,7 +5,7 @@ from loopmode.core.records import Entry
 from loopmode.views import words
 from loopmode.views.lines import describe, tell
 from loopmode.views.progress import first_snapshot
-from tests.views.logs import HOSTILE, MIDNIGHT, counted, failure
+from tests.support.logs import HOSTILE, MIDNIGHT, counted, failure
 
 
 def said(record):

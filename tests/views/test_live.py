@@ -5,11 +5,12 @@ import time
 import pytest
 
 from loopmode.core import records
-from loopmode.system import inbox, lock
-from loopmode.views import feed
-from tests.project import LOOP, wait_for
-from tests.views.logs import HOSTILE, append, failure, iteration, opening, write_log
-from tests.views.screen import Screen
+from loopmode.steering.queue_file import editing_queue, stored_queue
+from loopmode.store import inbox, lock
+from loopmode.views.live import feed
+from tests.support.logs import HOSTILE, append, failure, iteration, opening, write_log
+from tests.support.project import LOOP, wait_for
+from tests.support.screen import Screen
 
 COLOUR = re.compile(rb"\x1b\[(?:\d+;)*[349]\d[;m]")
 
@@ -29,11 +30,11 @@ def doing(layout, **fields):
 
 
 def queued(layout):
-    return [(row.lane, row.text, row.now) for row in inbox.queue(layout).read().rows]
+    return [(row.lane, row.text, row.now) for row in stored_queue(layout).read().rows]
 
 
 def test_everything_fits_in_80_by_24_and_follows_the_run(project, layout):
-    with inbox.editing_queue(layout) as queue:
+    with editing_queue(layout) as queue:
         queue.add("follow_up", "Then write the docs")
     with Screen(project, "watch") as screen:
         screen.shows("WORKING", "iteration 3", "Make it work", "$1.50", "best 5 at #1", "█", "regression")

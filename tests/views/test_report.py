@@ -5,11 +5,12 @@ import shlex
 import pytest
 
 from loopmode.core import records
-from loopmode.system.layout import Layout
-from loopmode.views import report, story
-from tests.project import Project
-from tests.views.browser import CHROMIUM, Browser
-from tests.views.logs import HOSTILE, counted, opening, write_log
+from loopmode.store.layout import Layout
+from loopmode.views.report import highlights
+from loopmode.views.report.page import render
+from tests.support.browser import CHROMIUM, Browser
+from tests.support.logs import HOSTILE, counted, opening, write_log
+from tests.support.project import Project
 
 SECRET = "hunter2-hunter2-hunter2"
 
@@ -136,25 +137,25 @@ def test_an_archived_run_keeps_its_diffs_and_its_own_assumptions(project):
 
 
 def test_a_long_run_keeps_its_gains_and_says_what_it_left_out(tmp_path):
-    steps = [counted(number, "no_change", score=2) for number in range(2, story.LATEST + 51)]
+    steps = [counted(number, "no_change", score=2) for number in range(2, highlights.LATEST + 51)]
     gain = counted(1, score=2, new_best=True, summary="The early gain", before="a" * 40, after="b" * 40)
-    page = report.render(write_log(tmp_path, [*opening(), gain, *steps]))
-    assert page.count("<details") == story.LATEST + 1
+    page = render(write_log(tmp_path, [*opening(), gain, *steps]))
+    assert page.count("<details") == highlights.LATEST + 1
     assert 'id="i1"' in page
     for part in ("49 earlier iterations", "the diffs of 1 of those below", "No progress for 1,049 iterations, #2 to"):
         assert part in words_of(page)
 
 
 def test_the_size_limit_holds_for_text_that_swells_when_escaped(tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "LIST_BYTES", 50_000)
+    monkeypatch.setattr("loopmode.views.report.page.LIST_BYTES", 50_000)
     alarms = (records.Alarm("cycle", '"' * 300),) * 5
-    page = report.render(write_log(tmp_path, [*opening(), *(counted(n, alarms=alarms) for n in range(1, 101))]))
+    page = render(write_log(tmp_path, [*opening(), *(counted(n, alarms=alarms) for n in range(1, 101))]))
     assert len(page) < 80_000
     assert f"{100 - page.count('<details')} earlier iterations" in page
 
 
 def test_a_large_diff_is_cut_with_a_note(project):
     project.loop("start", "Count", "--max", 1, *project.agent({"sh": "seq 100000 > numbers", "say": "Counted"}))
-    page = report.render(Layout(project.path))
+    page = render(Layout(project.path))
     assert len(page) < 300_000
     assert "the rest of this diff is left out" in words_of(page)

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from loopmode.core import records
-from loopmode.core.logrows import read_rows
-from loopmode.core.stats import MAX_BUCKETS, Curve, summarise, to_fields
-from tests.views.logs import HOSTILE, counted, encoded, failure, iteration, opening, write_log
+from loopmode.views.stats.log_rows import read_rows
+from loopmode.views.stats.totals import MAX_BUCKETS, Curve, summarise, to_fields
+from tests.support.logs import HOSTILE, counted, encoded, failure, iteration, opening, write_log
 
 STOP = records.Stop(phase="stopped", reason="asked")
 NIGHT = [

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from loopmode.core import records
-from loopmode.system import inbox, lock
-from tests.project import wait_for
-from tests.views.logs import MIDNIGHT, append, failure, iteration, opening, write_log
+from loopmode.store import inbox, lock
+from tests.support.logs import MIDNIGHT, append, failure, iteration, opening, write_log
+from tests.support.project import wait_for
 
 PAUSED = records.Stop(phase="paused", reason="--max 2 is reached")
 

@@ -1,0 +1,1 @@
+"""The user's check: running it, reading its result, and protecting it."""

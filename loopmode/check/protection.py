@@ -1,0 +1,174 @@
+"""Keeps the check's script, and whatever `--protect` names, as the operator left them."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from loopmode.check.scripts import SUFFIXES, check_scripts
+from loopmode.core.paths import Change, is_cache, is_own, literal_start, matches, parents
+from loopmode.core.settings import Settings
+from loopmode.core.text import plain, some
+from loopmode.files import checkout, own_output
+from loopmode.files.capture import Capture
+from loopmode.files.snapshots import EMPTY, Snapshots
+from loopmode.store.documents import Document
+from loopmode.store.layout import Layout
+
+SPARE_COPY_BYTES = 4_000_000  # Kept in memory, for an agent that deletes `.loop/` as well.
+
+
+@dataclass
+class Reference:
+    tree: str = EMPTY  # The snapshot at the time.
+    globs: tuple[str, ...] = ()
+    files: dict[str, str] = field(default_factory=dict)  # Path -> entry.
+    stuck: dict[str, str | None] = field(default_factory=dict)  # Path -> the entry that could not be replaced.
+
+
+def stored_reference(layout: Layout) -> Document[Reference]:
+    return Document(layout.site.protected, Reference)
+
+
+def scripts_of(command: str | None, folder: Path) -> list[str]:
+    return check_scripts(command or "", lambda path: _is_script(folder / path))
+
+
+def _is_script(file: Path) -> bool:
+    with suppress(OSError):
+        if not file.is_file():
+            return False
+        if file.suffix.lower() in SUFFIXES or (not file.suffix and os.access(file, os.X_OK)):
+            return True
+        with file.open("rb") as opened:
+            return opened.read(2) == b"#!"
+    return False
+
+
+class Protection:
+    def __init__(self, layout: Layout, folder: Path, capture: Capture, notice: Callable[[str], None]) -> None:
+        self._folder, self._capture, self._notice = folder, capture, notice
+        self._snapshots = Snapshots(layout.site.store)
+        self._document = stored_reference(layout)
+        self._reference = self._document.read()
+        self._intact = EMPTY  # A snapshot without tampering. Only what has changed since then needs a look.
+        self._spare_copies: dict[str, bytes] = {}
+        self._keep_spare_copies()
+        capture.include(self._reference.files)
+
+    def paths(self) -> list[str]:
+        return sorted(self._reference.files)
+
+    def tampered(self) -> list[str]:
+        """Those that could not be put back, and are still as the agent left them."""
+        stuck = self._reference.stuck
+        return sorted(path for path in stuck if checkout.entry_on_disk(self._folder, path) == stuck[path])
+
+    def adopt(self, tree: str, settings: Settings) -> None:
+        globs = tuple(glob.removeprefix(f"{self._folder}/") for glob in settings.protect)
+        paths = {*self._existing_scripts(settings), *(self._matching(tree, globs) if globs else ())}
+        if unmatched := [glob for glob in globs if not any(matches(path, [glob]) for path in paths)]:
+            self._notice(plain(f"--protect matches no file: {some(unmatched)}"))
+        # What the agent left in the way is no edit of the operator's.
+        old = self._reference
+        stuck = {path: old.stuck[path] for path in self.tampered() if path in paths or old.stuck[path] is None}
+        stuck = {path: entry for path, entry in stuck.items() if self._snapshots.has(old.files.get(path, EMPTY))}
+        files = {path: entry for path, entry in old.files.items() if path in stuck}
+        self._reference = Reference(tree, globs, files, stuck)
+        self._add(paths - stuck.keys(), settings)
+
+    def put_back(self, settings: Settings) -> list[str]:
+        if not self._document.path.exists():
+            self._recover()
+        files = self._reference.files
+        scripts = self._existing_scripts(settings)
+        applied = checkout.Applied()
+        if self._reference.globs or any(checkout.entry_on_disk(self._folder, path) != files[path] for path in files):
+            # The snapshot comes first, so that it holds whatever is about to be replaced.
+            tree = self._capture.snapshot(settings.max_files)
+            applied = checkout.apply(self._folder, self._snapshots, self._tampering(tree, scripts))
+            scripts = self._existing_scripts(settings)
+        if applied.spared or self._reference.stuck:
+            self._reference.stuck = {path: checkout.entry_on_disk(self._folder, path) for path in applied.spared}
+            self._document.write(self._reference)
+        if (appeared := scripts - files.keys()) and (appeared := appeared - self._capture.withheld()):
+            self._add(appeared, settings)
+        return applied.done
+
+    def _tampering(self, tree: str, scripts: set[str]) -> list[Change]:
+        files, globs = self._reference.files, self._reference.globs
+        if not self._snapshots.has(self._intact):
+            self._intact = EMPTY
+        changed = {change.path for change in self._snapshots.compare(self._intact, tree)}
+        suspects = changed | self._capture.withheld() if self._intact != EMPTY else files.keys()
+        folders = {folder for path in files for folder in parents(path)}
+        others = changed - files.keys()
+        in_the_way = {path for path in others if path in folders or not files.keys().isdisjoint(parents(path))}
+        added = {path for path in others - scripts if matches(path, globs)}
+        known = self._reference.tree if self._snapshots.has(self._reference.tree) else tree
+        added -= self._capture.unseen_by(known, added)
+        paths = (files.keys() & suspects) | in_the_way | added | self._reference.stuck.keys()
+        found = (Change(path, checkout.entry_on_disk(self._folder, path), files.get(path)) for path in paths)
+        tampering = [change for change in found if change.old != change.new]
+        if not tampering:
+            self._intact = tree
+        return tampering
+
+    def _add(self, paths: set[str], settings: Settings) -> None:
+        if paths:
+            self._capture.include(paths)
+            self._capture.snapshot(settings.max_files)
+        storable = sorted(paths - self._capture.withheld())
+        entries = {path: checkout.entry_on_disk(self._folder, path) for path in storable}
+        stored = {path: entry for path, entry in entries.items() if entry and self._snapshots.has(entry)}
+        if missed := sorted(paths - stored.keys()):
+            self._notice(plain(f"Not protected, being left out of snapshots: {some(missed)}"))
+        self._reference.files |= stored
+        self._intact = EMPTY
+        self._document.write(self._reference)
+        self._keep_spare_copies()
+
+    def _existing_scripts(self, settings: Settings) -> set[str]:
+        """With the files that they link to."""
+        command = None if settings.no_protect else settings.check
+        existing = [self._folder / path for path in scripts_of(command, self._folder)]
+        return own_output.inside(
+            self._folder, [str(path) for script in existing for path in (script, script.resolve())]
+        )
+
+    def _matching(self, tree: str, globs: tuple[str, ...]) -> Iterator[str]:
+        """Ignored files too, but in an ignored folder only if a glob begins by naming it: `*.py` skips `build/`."""
+        stored = {change.path for change in self._snapshots.compare(EMPTY, tree)}
+        yield from (path for path in stored if matches(path, globs))
+        named = {literal_start(glob) for glob in globs}
+        folders = {folder for path in stored | named for folder in parents(path)}
+        for parent, inner, files in os.walk(self._folder):
+            prefix = f"{parent}/".removeprefix(f"{self._folder}/")
+            is_named = not named.isdisjoint(parents(prefix))
+            inner[:] = [
+                name
+                for name in inner
+                if _is_searched(name) and (is_named or prefix + name in folders or prefix + name in named)
+            ]
+            yield from (prefix + name for name in files if _is_searched(name) and matches(prefix + name, globs))
+
+    def _keep_spare_copies(self) -> None:
+        self._spare_copies, room = {}, SPARE_COPY_BYTES
+        for path in sorted(self._reference.files, key=lambda path: matches(path, self._reference.globs)):
+            entry = self._reference.files[path]
+            if self._snapshots.has(entry):
+                content = self._snapshots.read(entry)
+                if (room := room - len(content)) < 0:
+                    return
+                self._spare_copies[entry] = content
+
+    def _recover(self) -> None:
+        for entry, content in self._spare_copies.items():
+            if not self._snapshots.has(entry):
+                self._snapshots.store(content)
+        self._document.write(self._reference)
+
+
+def _is_searched(name: str) -> bool:
+    return not (name == ".git" or is_own(name) or is_cache(name))

@@ -1,0 +1,1 @@
+"""The project's files: snapshots, reverts, commits and worktrees."""

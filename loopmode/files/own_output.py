@@ -1,0 +1,62 @@
+"""The files that hold loop's own output. They change all the time, and are nobody's work."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from loopmode.store.layout import Layout
+
+_PROCESSES = Path("/proc")
+
+
+def redirected_to() -> set[str]:
+    """Where stdout and stderr end up, also by way of `tee` or another filter where the system tells."""
+    import psutil
+
+    found: set[str] = set()
+    with suppress(psutil.AccessDenied):  # After `sudo -u`, the output may be in a folder of the first user's.
+        found = {file.path for file in psutil.Process().open_files() if file.fd in (1, 2)}
+    pipes = {_target(_PROCESSES / f"self/fd/{descriptor}") for descriptor in (1, 2)}
+    pipes = {pipe for pipe in pipes if pipe.startswith("pipe:")}
+    readers = {link.parent: _target(link) for link in _PROCESSES.glob("[0-9]*/fd/0")} if pipes else {}
+    while descriptors := next((folder for folder, source in readers.items() if source in pipes), None):
+        del readers[descriptors]
+        with suppress(OSError):
+            is_tee = (descriptors.parent / "comm").read_bytes() == b"tee\n"
+            targets = {_target(link) for link in (descriptors.iterdir() if is_tee else [descriptors / "1"])}
+            pipes |= {target for target in targets if target.startswith("pipe:")}
+            found |= {target for target in targets if target.startswith("/")}
+    return found
+
+
+def reports(layout: Layout) -> list[str]:
+    """What `loop report -o` has written."""
+    try:
+        return [os.fsdecode(path) for path in _reports_file(layout).read_bytes().splitlines()]
+    except FileNotFoundError:
+        return []
+
+
+def add_report(layout: Layout, report: Path) -> None:
+    if str(report) not in reports(layout):
+        with _reports_file(layout).open("ab") as listed:
+            listed.write(os.fsencode(report) + b"\n")
+
+
+def _reports_file(layout: Layout) -> Path:
+    return layout.site.reports
+
+
+def inside(folder: Path, paths: Iterable[str]) -> set[str]:
+    """Those that lie in the folder, relative to it."""
+    absolute = (folder / path for path in paths if path)
+    real = (path.parent.resolve() / path.name for path in absolute)
+    return {str(path.relative_to(folder)) for path in real if folder in path.parents and path.name != ".."}
+
+
+def _target(link: Path) -> str:
+    try:
+        return str(link.readlink())
+    except OSError:
+        return ""

@@ -1,0 +1,1 @@
+"""Alerts for an operator who is not watching."""

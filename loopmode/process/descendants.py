@@ -1,0 +1,129 @@
+"""Finds the processes that a child started. It needs psutil, so it is imported only when something is searched for."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from loopmode.process.reaper import KILL_SECONDS, MARKER_VARIABLE
+
+CLOCK_SLACK_SECONDS = 0.05  # Birth times come in clock ticks.
+REPORT_LAG_SECONDS = 2.0  # An agent may announce a tool call this long after starting it.
+
+
+def _search(belongs: Callable[[int, str], bool]) -> dict[psutil.Process, str]:
+    """The live processes that `belongs(pid, marker)` picks and their descendants, each with its marker."""
+    children: dict[int, list[psutil.Process]] = {}
+    markers: dict[psutil.Process, str] = {}
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            facts = process.as_dict(["ppid", "status", "environ"])
+            if facts["status"] != psutil.STATUS_ZOMBIE:
+                children.setdefault(facts["ppid"], []).append(process)
+                markers[process] = (facts["environ"] or {}).get(MARKER_VARIABLE, "")
+    found: dict[psutil.Process, str] = {}
+    waiting = [process for process, marker in markers.items() if belongs(process.pid, marker)]
+    while waiting:
+        process = waiting.pop()
+        found[process] = markers[process]
+        waiting += children.pop(process.pid, [])
+    return {process: marker for process, marker in found.items() if process.pid != os.getpid()}
+
+
+def descendants(marker: str, session: int) -> list[int]:
+    """For a warden that cannot adopt orphans: its descendants, and whatever has its child's session or marker."""
+
+    def belongs(pid: int, found: str) -> bool:
+        with suppress(OSError):
+            return pid == os.getpid() or found == marker or os.getsid(pid) == session
+        return False
+
+    return [process.pid for process in _search(belongs)]
+
+
+def kill_marked(marker: str) -> int:
+    """Kill what carries a keeper's marker or one child's, and wait until it is gone. Returns how many there were.
+
+    Keepers and wardens are spared: they hold the unmarked orphans, and they exit by themselves.
+    """
+    spawner = marker.partition("#")[0]
+    killed: set[psutil.Process] = set()
+    deadline = time.monotonic() + KILL_SECONDS
+    while time.monotonic() < deadline:
+        found = _search(lambda _, other: marker in (other, other.partition("#")[0]))
+        victims = [process for process, other in found.items() if other != spawner]
+        if not _kill(victims):
+            break
+        killed.update(victims)
+        time.sleep(0.005)
+    return len(killed)
+
+
+def wait_for_exit(pid: int) -> None:
+    """Of a process that is not our child. A zombie has exited."""
+    deadline = time.monotonic() + KILL_SECONDS
+    with suppress(psutil.Error):
+        while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+
+def _kill(processes: Iterable[psutil.Process]) -> bool:
+    any_killed = False
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+            any_killed = True
+    return any_killed
+
+
+def cpu_seconds(warden: int) -> float:
+    """Of everything under a warden, living or reaped."""
+    total = 0.0
+    with suppress(psutil.Error):
+        root = psutil.Process(warden)
+        for process in (root, *root.children(recursive=True)):
+            with suppress(psutil.Error):
+                times = process.cpu_times()
+                total += times.children_user + times.children_system
+                total += 0 if process is root else times.user + times.system
+    return total
+
+
+def kill_tool(warden: int, agent: int, seconds_in: float, output: os.stat_result) -> bool:
+    """Kill what a tool call started, given that it was announced `seconds_in` after the warden's birth.
+
+    `output` identifies the agent's stdout. What writes there and is no younger than the call is the agent or its
+    launcher. Whatever else is older than the call is one of its servers, unless nothing younger explains the call.
+    """
+    ages: dict[psutil.Process, float] = {}  # At the announcement, so negative for what was born after it.
+    parents: dict[psutil.Process, int] = {}
+    with suppress(psutil.Error):
+        root = psutil.Process(warden)
+        for process in root.children(recursive=True):
+            with suppress(psutil.Error):
+                parents[process] = process.ppid()
+                ages[process] = root.create_time() + seconds_in - process.create_time()
+
+    def is_agent(process: psutil.Process) -> bool:
+        slack = -CLOCK_SLACK_SECONDS if process.pid in parents.values() else CLOCK_SLACK_SECONDS
+        return process.pid == agent or (ages[process] > slack and _writes_to(process.pid, output))
+
+    recent = {process.pid: process for process in ages if ages[process] < REPORT_LAG_SECONDS and not is_agent(process)}
+    tops = [process for process in recent.values() if parents[process] not in recent]
+    attached = [ages[process] for process in tops if parents[process] != warden]
+    oldest = max(CLOCK_SLACK_SECONDS, min(attached, default=0))
+    victims = [process for process in tops if ages[process] <= oldest]
+    for victim in victims:
+        victims.extend(process for process, parent in parents.items() if parent == victim.pid)
+    return _kill(victims)
+
+
+def _writes_to(pid: int, output: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(Path(f"/proc/{pid}/fd/1").stat(), output)
+    except OSError:
+        return False

@@ -1,0 +1,122 @@
+"""Puts a turn's prompt together. The parts that seldom change come first, for the provider's cache."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from loopmode.agents.base import Message
+from loopmode.core import policy
+from loopmode.core.errors import UsageError
+from loopmode.core.goal import split_criteria
+from loopmode.core.settings import Settings
+from loopmode.core.state import State
+from loopmode.core.text import one_line, tail_bytes
+from loopmode.files.snapshots import Snapshots
+from loopmode.prompt.recap import recap
+from loopmode.runner import goals
+from loopmode.secrets.sources import masker
+from loopmode.specs import feedback, specs
+from loopmode.steering.messages import message_for, wording
+from loopmode.steering.queue import Queue, Row
+from loopmode.steering.queue_file import stored_queue
+from loopmode.store import config, log
+from loopmode.store.documents import write_atomically
+from loopmode.store.layout import Layout
+from loopmode.store.templates import Templates
+
+OWN_BYTES = 11_500  # All but the goal and the operator's words.
+# By the number of overflows in a row: never the same input twice.
+RECAP_BYTES = (5000, 1500, 0)
+OUTPUT_BYTES = (2100, 800, 200)
+MIN_RECAP_BYTES = 600
+OPENING_WORDS = 6
+
+
+@dataclass(frozen=True)
+class PromptBuilder:
+    layout: Layout
+    folder: Path
+    settings: Settings
+    templates: Templates
+    state: State
+    mask: Callable[[str], str]
+
+    def prompt(self, plan: policy.Plan, queue: Queue, rows: Sequence[Row]) -> Message:
+        state, squeeze = self.state, min(self.state.overflow_streak, len(RECAP_BYTES) - 1)
+        rules = self._render("rules.md")
+        goal = self._goal(queue, with_file=squeeze < 2)
+        status = self._render("status.md", output_bytes=OUTPUT_BYTES[1 if plan.role == "verify" else squeeze])
+        reasons = [self._reason(reason) for reason in plan.reasons if reason != "operator"]
+        if state.leftovers.truncated == "length" and policy.may_continue(state.truncated_streak):
+            reasons.append(self._render("truncated.md", reply=state.recent[-1].reply))
+        turn = tail_bytes("\n\n".join([status, *reasons]), OWN_BYTES - MIN_RECAP_BYTES - len(rules.encode()))
+        budget = min(RECAP_BYTES[squeeze], OWN_BYTES - len((rules + turn).encode(errors="replace")))
+        remembered = recap(self.layout, self.templates, state, budget=budget) if budget else ""
+        remembered = remembered and self._render("memory.md", recap=remembered)
+        operator = operator_message(self.templates, rows)
+        text = "\n\n".join(filter(None, [rules, goal, remembered, turn, operator.text]))
+        return Message(self.mask(text) + "\n", operator.attachments)
+
+    def _goal_file(self) -> str:
+        path = self.folder / self.settings.file
+        try:
+            return "" if goals.is_stale(self.layout, self.state.goal, path) else goals.read_limited(path)
+        except UsageError as error:  # The agent has spoilt it, and is the one who can put it right.
+            return str(error)
+
+    def _goal(self, queue: Queue, *, with_file: bool) -> str:
+        objective, criteria = split_criteria(self.state.goal.goal if self.state.goal else "")
+        content = self._goal_file()
+        goal_file = content if with_file or not content else "Read this file. It is too long to show here."
+        standing = [row.text for row in queue.standing()]
+        return self._render("goal.md", objective=objective, criteria=criteria, goal_file=goal_file, standing=standing)
+
+    def _reason(self, reason: str) -> str:
+        state = self.state
+        values: dict[str, object] = {
+            "regression": policy.regression_in(state.check, state, self.settings),
+            "no_better_for": policy.no_better_for(state),
+        }
+        if reason == "reset":
+            openings = (" ".join(past.reply.split()[:OPENING_WORDS]) for past in state.recent[-3:] if past.reply)
+            values["openings"] = list(dict.fromkeys(one_line(opening, 60) for opening in openings))
+        if reason == "verify":
+            edited = state.edited_tests
+            diff = (
+                Snapshots(self.layout.site.store).diff(state.baseline.tree, state.tree, edited)
+                if state.baseline and edited
+                else ""
+            )
+            diff, whole = self.mask(diff), self.layout.review_diff
+            write_atomically(whole, diff.encode(errors="replace"), durable=False)
+            values |= {"edited_tests": edited, "tests_diff": diff, "whole_diff": whole}
+            values |= {"musts": specs.open_musts(self.layout), "feedback": feedback.open_items(self.layout)}
+        return self._render(f"{reason}.md", **values)
+
+    def _render(self, name: str, **values: object) -> str:
+        return self.templates.render(name, state=self.state, settings=self.settings, **values)
+
+
+def operator_message(templates: Templates, rows: Sequence[Row]) -> Message:
+    messages = [message_for(row) for row in rows]
+    parts = [
+        {"lane": row.lane, "text": message.text, "again": row.attempts > (row.status == "sent")}
+        for row, message in zip(rows, messages, strict=True)
+    ]
+    text = templates.render("operator.md", messages=parts) if rows else ""
+    return Message(text, tuple(attachment for message in messages for attachment in message.attachments))
+
+
+def preview(layout: Layout) -> str:
+    """The next turn's prompt, without taking anything from the queue."""
+    state, settings, queue = log.catch_up(layout).state, config.load_settings(layout), stored_queue(layout).read()
+    rows = queue.next_messages(all_at_once=settings.queue_delivery == "all")
+    rows = [replace(row, text=wording(layout, row)) for row in rows]
+    folder = Path(state.start.folder) if state.start and settings.worktree else layout.project
+    plan = policy.plan(state, settings, time.time(), {row.lane for row in rows})
+    return (
+        PromptBuilder(layout, folder, settings, Templates(layout.site), state, masker(layout))
+        .prompt(plan, queue, rows)
+        .text
+    )

@@ -1,1 +1,0 @@
-"""The steps that the runner takes, and what they need."""

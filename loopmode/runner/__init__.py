@@ -1,0 +1,1 @@
+"""Owns a run: takes its steps, and writes its log."""

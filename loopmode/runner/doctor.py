@@ -1,0 +1,147 @@
+"""A checklist of the setup. It calls no model."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from loopmode.check.command import run_check
+from loopmode.core.errors import UsageError
+from loopmode.core.settings import Settings
+from loopmode.core.text import number, one_line
+from loopmode.files.git import require_git
+from loopmode.notify import send
+from loopmode.process import spawn
+from loopmode.secrets.sources import masker
+from loopmode.steering.queue_file import stored_queue
+from loopmode.store import config, lock, log
+from loopmode.store.layout import Layout
+from loopmode.turn.environment import Environment
+from loopmode.turn.probe import resolve_model
+from loopmode.turn.roles import AgentChoice, Roles, cast, locate, require_abilities
+
+LOW_DISK_BYTES = 200_000_000
+VERSION_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Literal["ok", "skipped", "failed"]
+    detail: str
+
+
+class _Skipped(Exception):
+    pass
+
+
+def examine(layout: Layout, flags: config.Values) -> Iterator[Finding]:
+    mask = masker(layout)
+    return (replace(finding, detail=mask(finding.detail)) for finding in _findings(layout, flags))
+
+
+def _findings(layout: Layout, flags: config.Values) -> Iterator[Finding]:
+    yield _finding("git", _git)
+    yield _finding("disk", lambda: _disk(layout))
+    yield _finding("state", lambda: _state(layout))
+    try:
+        settings = config.load_settings(layout, flags)
+        send.validate(settings)
+    except UsageError as error:
+        yield Finding("settings", "failed", str(error))
+        return
+    yield Finding("settings", "ok", "valid")
+    start = log.catch_up(layout).state.start
+    # A scratch `.loop/`, so that a look changes nothing in the project.
+    with tempfile.TemporaryDirectory() as scratch, spawn.Spawner(Path(scratch).name) as spawner:
+        Layout(Path(scratch)).create()
+        folder = Path(start.folder) if start and settings.worktree else layout.project
+        environment = Environment.set_up(Layout(Path(scratch)), folder)
+        yield from _agents(spawner, environment, settings)
+        yield _finding("check", lambda: _check(spawner, environment, settings, busy=lock.is_held(layout.project)))
+
+
+def _finding(name: str, look: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name, "ok", look())
+    except _Skipped as reason:
+        return Finding(name, "skipped", str(reason))
+    except (UsageError, OSError) as error:
+        return Finding(name, "failed", str(error))
+
+
+def _git() -> str:
+    require_git()
+    return shutil.which("git") or ""
+
+
+def _disk(layout: Layout) -> str:
+    free = shutil.disk_usage(layout.project).free
+    if free < LOW_DISK_BYTES:
+        raise UsageError(f"only {free / 1e6:.0f} MB is free. Make room for snapshots and transcripts.")
+    return f"{free / 1e9:.1f} GB free"
+
+
+def _state(layout: Layout) -> str:
+    stored_queue(layout).read()
+    state = log.read_state(layout)
+    if state.goal is None and layout.log.exists():
+        raise UsageError(f"{layout.log} has no goal in it. `loop end` archives it.")
+    return f"{state.phase}, iteration {state.iteration}" if state.goal else "no run yet"
+
+
+def _agents(spawner: spawn.Spawner, environment: Environment, settings: Settings) -> Iterator[Finding]:
+    try:
+        choices = cast(settings)
+    except UsageError as error:
+        yield Finding("agent", "failed", str(error))
+        return
+    for role, choice in vars(choices).items():
+        if choice and (role == "main" or choice != choices.main):
+            yield from _agent(spawner, environment, settings, choice, "" if role == "main" else f"{role} ")
+
+
+def _agent(
+    spawner: spawn.Spawner, environment: Environment, settings: Settings, choice: AgentChoice, role: str
+) -> Iterator[Finding]:
+    def version() -> str:
+        if not choice.is_preset:
+            raise _Skipped("a command is not run, since that might call a model")
+        output = bytearray()
+        spawn.run(
+            spawner, [*choice.words, "--version"], cwd=environment.folder, env=environment.inherited,
+            timeout=VERSION_SECONDS,
+            on_output=lambda piece: output.extend(piece.data if isinstance(piece, spawn.Stdout) else b""),
+        )  # fmt: skip
+        if not output.strip():
+            raise UsageError(f"`{choice.name} --version` printed nothing. Reinstall it: {choice.adapter.install}")
+        return one_line(output.decode(errors="replace"), 80)
+
+    def abilities() -> str:
+        require_abilities(Roles(choice), settings)
+        able = [name.replace("_", " ") for name, has in vars(choice.adapter.abilities).items() if has]
+        return ", ".join(able) or "none"
+
+    def model() -> str:
+        if resolved := resolve_model(spawner, environment, choice, settings, model=choice.model):
+            return resolved
+        raise _Skipped(f"{choice.name} did not list its models, so the first turn will tell")
+
+    yield (found := _finding(f"{role}agent", lambda: locate(choice, environment.folder)))
+    if found.status == "ok":
+        yield from (_finding(role + look.__name__, look) for look in (version, abilities, model))
+
+
+def _check(spawner: spawn.Spawner, environment: Environment, settings: Settings, *, busy: bool) -> str:
+    if not settings.check or busy:
+        raise _Skipped("a runner is working here" if settings.check else "none is set")
+    found = run_check(
+        spawner, settings.check, settings, folder=environment.folder, env=environment.environment(0), mask=str
+    )
+    assert found is not None  # Nothing cancels it.
+    check = found[0]
+    if check.check == "error":
+        raise UsageError(f"it cannot run ({check.check_detail}). Fix the command, or raise --check-timeout.")
+    return f"runs: {check.check}, " + ("no score" if check.score is None else f"score {number(check.score)}")

@@ -1,0 +1,99 @@
+"""From a command line to a run that is ready to open. Nothing is changed until all of the input is known to be good."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from loopmode.core import endings
+from loopmode.core.errors import UsageError
+from loopmode.core.goal import checked_goal
+from loopmode.core.settings import Settings
+from loopmode.core.state import RUNNING, State, died
+from loopmode.files.git import require_git
+from loopmode.files.worktree import require_movable_check
+from loopmode.notify import send
+from loopmode.runner import goals
+from loopmode.runner.recovery import stop_interrupted
+from loopmode.runner.run import Display
+from loopmode.secrets.masker import MASK
+from loopmode.secrets.sources import masker
+from loopmode.store import config, log
+from loopmode.store.layout import Layout
+from loopmode.turn.roles import checked_roles
+
+
+@contextmanager
+def holding(layout: Layout) -> Iterator[None]:
+    """Hold the folder. A first run that is refused before it starts leaves no `.loop/` behind."""
+    is_new = not layout.root.exists()
+    with log.exclusive(layout):
+        if not is_new:
+            layout.create()
+        try:
+            yield
+        except UsageError:
+            if is_new and log.catch_up(layout).state.start is None:
+                shutil.rmtree(layout.root, ignore_errors=True)
+            raise
+
+
+def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: bool) -> tuple[Settings, list[str]]:
+    """Store the goal and the flags. Returns the settings, and what the operator should be told.
+
+    With no text, the goal is the stored one, or else the goal file.
+    """
+    state = log.catch_up(layout).state
+    from_file = state.goal.from_file if text is None and state.goal else text is None
+    if text is not None:
+        goal = checked_goal(text)
+    else:
+        goal = state.goal.goal if state.goal else goals.goal_in_file(layout, config.load_settings(layout, flags))
+    goal = masker(layout)(goal)
+    replaces = text is not None and goals.replaces_the_run(state, goal)
+    settings = config.load_settings(None if replaces else layout, flags)
+    stored, notices = {name: value for name, value in flags.items() if name != "detach"}, []
+    if text is not None and MASK in goal:
+        notices.append(f"Parts of the goal look like secrets, and the agent is given {MASK} in their place.")
+    validate_settings(layout, settings)
+    if to_run and "file" in flags and not (layout.project / settings.file).is_file():
+        raise UsageError(f"--file {settings.file}: there is no such file. Write it, or let `loop prepare` write it.")
+    if to_run:
+        stored["agent"] = require_setup(layout, settings)
+        settings = replace(settings, agent=str(stored["agent"]))
+        if not replaces and (lifted := _lifted_cap(state, settings, flags)):
+            stored["max"], settings = "", replace(settings, max=None)
+            notices.append(lifted)
+    layout.create()
+    if replaces and died(state):
+        stop_interrupted(layout, Display())  # Or a check that the dead run's agent had edited would stand.
+    if replaces:
+        notices.append(f"Archived the last run as {goals.archive(layout)}.")
+    if replaces or state.goal is None:
+        goals.store_goal(layout, goal, from_file=from_file)
+    config.store_settings(layout, stored)
+    return settings, notices
+
+
+def validate_settings(layout: Layout, settings: Settings) -> None:
+    send.validate(settings)
+    require_movable_check(layout, settings)
+    goals.read_limited(layout.project / settings.file)
+
+
+def require_setup(layout: Layout, settings: Settings) -> str:
+    """Returns the agent, which is then stored, so that installing another does not change a run's."""
+    require_git()
+    return checked_roles(settings, layout.project).main.agent
+
+
+def _lifted_cap(state: State, settings: Settings, flags: config.Values) -> str | None:
+    """A run that was paused goes on past a cap, but not past a budget: that is money."""
+    if state.phase in (*RUNNING, "interrupted"):
+        return None
+    if used_up := endings.used_up_budget(state, settings, time.time()):
+        raise UsageError(f"{used_up}. Raise it to resume, as in `loop resume {used_up.split()[0]} ...`.")
+    if settings.max and state.iteration >= settings.max and "max" not in flags:
+        return f"--max {settings.max} was used up, and is lifted. `loop resume --max N` sets a new cap."
+    return None

@@ -1,0 +1,1 @@
+"""The operator's requirements and standing feedback."""

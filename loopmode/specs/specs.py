@@ -1,0 +1,211 @@
+"""Specs: hard requirements, each closed by evidence. A run never completes while a `must` is open."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, get_args
+
+from loopmode.core import markers
+from loopmode.core.errors import UsageError
+from loopmode.core.text import plain, tail
+from loopmode.secrets.sources import masker
+from loopmode.secrets.stored_text import same_words, storable
+from loopmode.store import log
+from loopmode.store.documents import Document
+from loopmode.store.layout import Layout
+
+Priority = Literal["must", "should", "nice"]
+Verdict = Literal["met", "partial", "not-met"]
+Author = Literal["operator", "prepare", "agent"]  # Each may supersede its own specs, and those of the later ones.
+MAX_SPECS = 1000
+EVIDENCE_TAIL = 400
+
+
+@dataclass
+class Spec:
+    id: str
+    text: str
+    priority: Priority = "must"
+    author: Author = "operator"
+    status: Literal["open", "superseded"] | Verdict = "open"
+    area: str | None = None
+    parent: str | None = None
+    supersedes: str | None = None
+    verify: str | None = None
+    evidence: str | None = None
+    code: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()
+    for_next_run: bool = False  # It was added when the run was already complete.
+
+    @property
+    def is_open(self) -> bool:
+        return self.status not in ("met", "superseded")
+
+
+@dataclass
+class Specs:
+    specs: list[Spec] = field(default_factory=list)
+    last_id: int = 0
+
+    def find(self, spec_id: str) -> Spec:
+        """A spec that is in force."""
+        spec = next((spec for spec in self.specs if spec.id == spec_id.strip().upper()), None)
+        if spec is None:
+            raise UsageError(f"there is no spec {spec_id}. `loop spec list` shows them.")
+        if spec.status == "superseded":
+            raise UsageError(f"{spec.id} was superseded. `loop spec list` shows what replaced it.")
+        return spec
+
+    def tree(self) -> Iterator[tuple[int, Spec]]:
+        """Each spec and its depth, parents before their children."""
+        children: dict[str | None, list[Spec]] = {}
+        for spec in reversed(self.specs):
+            children.setdefault(spec.parent, []).append(spec)
+        stack = [(0, spec) for spec in children.pop(None, [])]
+        while stack:
+            depth, spec = stack.pop()
+            yield depth, spec
+            stack += [(depth + 1, child) for child in children.pop(spec.id, [])]
+
+
+def document(layout: Layout) -> Document[Specs]:
+    return Document(layout.specs, Specs)
+
+
+def add(
+    layout: Layout,
+    text: str,
+    *,
+    author: Author,
+    priority: Priority = "must",
+    area: str | None = None,
+    parent: str | None = None,
+    supersedes: str | None = None,
+    verify: str | None = None,
+) -> Spec:
+    text = storable(layout, text, "the spec")
+    area = None if area is None else storable(layout, area, "--area")
+    if verify is not None:
+        _check_command(layout, verify)
+    with document(layout).edit() as book:
+        old = None if supersedes is None else book.find(supersedes)
+        if old and get_args(Author).index(author) > get_args(Author).index(old.author):
+            whose = "is the operator's" if old.author == "operator" else "was captured from the goal"
+            raise UsageError(f"{old.id} {whose}, and cannot be changed from inside a turn. Meet it as it stands.")
+        for other in book.specs:
+            if other is not old and other.status != "superseded" and same_words(other.text, text):
+                raise UsageError(f"{other.id} already says that. To change it, add --supersedes {other.id}.")
+        if len(book.specs) >= MAX_SPECS:
+            raise UsageError(f"a run holds {MAX_SPECS:,} specs at most. Let one --verify command cover several.")
+        spec = Spec(f"S{book.last_id + 1}", text, priority, author, area=area, verify=verify)
+        spec.for_next_run = author == "operator" and log.catch_up(layout).state.phase == "done"
+        spec.parent = None if parent is None else book.find(parent).id
+        if old:
+            _replace(book, old, spec)
+        book.specs.append(spec)
+        book.last_id += 1
+    return spec
+
+
+def _check_command(layout: Layout, command: str) -> None:
+    storable(layout, command, "--verify")
+    if masker(layout)(command) != command:
+        raise UsageError("--verify holds a secret, which is never stored. Refer to it as $NAME, in single quotes.")
+
+
+def _replace(book: Specs, old: Spec, new: Spec) -> None:
+    """The new spec takes the old one's place in the tree."""
+    if new.parent is not None and new.parent != old.parent:
+        raise UsageError(f"a spec that supersedes {old.id} takes its place in the tree. Leave out --parent.")
+    new.supersedes, new.parent, new.area = old.id, old.parent, new.area or old.area
+    old.status = "superseded"
+    for child in book.specs:
+        if child.parent == old.id:
+            child.parent = new.id
+
+
+def set_status(
+    layout: Layout, spec_id: str, status: Verdict, evidence: str, code: Sequence[str] = (), tests: Sequence[str] = ()
+) -> Spec:
+    evidence = storable(layout, evidence, "the evidence")
+    traced_code, traced_tests = (tuple(_trace(layout, place) for place in places) for places in (code, tests))
+    with document(layout).edit() as book:
+        spec = book.find(spec_id)
+        if spec.verify:
+            raise UsageError(f"loop itself judges {spec.id}, after each turn. Make this pass: {spec.verify}")
+        spec.status, spec.evidence = status, evidence
+        spec.code, spec.tests = traced_code or spec.code, traced_tests or spec.tests
+    return spec
+
+
+def _trace(layout: Layout, place: str) -> str:
+    """A path, perhaps with a line or a test's name after a colon."""
+    trace = storable(layout, place, "the path")
+    if not any(path and Path(path).exists() for path in (place, place.partition(":")[0])):
+        raise UsageError(f"{trace} does not exist. Give a path from this folder.")
+    return trace
+
+
+def clear(layout: Layout) -> int:
+    with document(layout).edit() as book:
+        removed, book.specs = len(book.specs), []
+    return removed
+
+
+def carry_over(archived: Layout, layout: Layout) -> None:
+    """Give the coming run the specs that were added for it, under the IDs that were printed."""
+    with suppress(UsageError):  # A damaged file must not keep a run from ending.
+        old = document(archived).read()
+        ids = {spec.id for spec in old.specs if spec.for_next_run and spec.is_open}
+        if ids:
+            coming = (spec for spec in old.specs if spec.id in ids)
+            kept = [replace(it, for_next_run=False, parent=it.parent if it.parent in ids else None) for it in coming]
+            document(layout).write(Specs(kept, old.last_id))
+
+
+def open_musts(layout: Layout) -> list[str]:
+    try:
+        specs = document(layout).read().specs
+    except UsageError as error:
+        return [str(error)]  # What cannot be read cannot be known to be met.
+    return [f"{spec.id} {spec.text}" for spec in specs if spec.is_open and spec.priority == "must"]
+
+
+def judge(layout: Layout, verify: Callable[[str], tuple[bool, str]]) -> None:
+    """Run every --verify command, also of a spec that was met, since later work may have broken it."""
+    with suppress(UsageError):  # `open_musts` reports a damaged file.
+        judged = [spec for spec in document(layout).read().specs if spec.status != "superseded"]
+        results = {spec.id: verify(spec.verify) for spec in judged if spec.verify}
+        if not results:
+            return
+        with document(layout).edit() as book:  # Locked only now: a command may be slow, or run `loop spec` itself.
+            for spec in book.specs:
+                if spec.id in results and spec.status != "superseded":
+                    passed, output = results[spec.id]
+                    spec.status = "met" if passed else "not-met"
+                    spec.evidence = "its command passed" if passed else _failure(output)
+
+
+def _failure(output: str) -> str:
+    ending = tail(" ".join(plain(output).split()), EVIDENCE_TAIL)
+    return f"its command failed: {ending}" if ending else "its command failed"
+
+
+def close_from_reply(layout: Layout, reply: str) -> list[str]:
+    """Act on `SPEC_MET: ID evidence` lines by the rules of `loop spec set`, and return the IDs that were closed."""
+    closed = []
+    for line in markers.find_all(reply, "SPEC_MET"):
+        spec_id, _, evidence = " ".join(line.split()).partition(" ")
+        with suppress(UsageError):  # The spec stays open, and the next prompt shows that.
+            closed.append(set_status(layout, spec_id.strip("`*:,."), "met", evidence.lstrip("-–—: ")).id)
+    return closed
+
+
+def capture_from_reply(layout: Layout, reply: str) -> list[str]:
+    """Add a `must` for each `SPEC: text` line of a prepare turn, and return the new IDs."""
+    added = []
+    for line in markers.find_all(reply, "SPEC"):
+        with suppress(UsageError):  # Blank, or already added through the command.
+            added.append(add(layout, line, author="prepare").id)
+    return added

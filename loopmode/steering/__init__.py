@@ -1,0 +1,1 @@
+"""The operator's messages to the agent, from the queue to their delivery."""

@@ -1,0 +1,108 @@
+"""How other processes reach the runner: they edit a file, then ring a bell.
+
+Files survive a crash, work while the run is stopped, and work inside a sandbox that blocks sockets and signals.
+"""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from loopmode.core.errors import UsageError
+from loopmode.core.records import Spend
+from loopmode.store.documents import Document
+from loopmode.store.layout import Layout
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: Literal["stop", "finish", "retry", "reload", "compact", "timeout"]
+    argument: str = ""
+
+
+@dataclass
+class _Spool:
+    requests: list[Request] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the agent is doing now. The runner rewrites it a few times a second at most, for the live view."""
+
+    iteration: int = 0
+    started_at: float = 0  # The turn, in seconds since the epoch.
+    words: str = ""  # The end of what it is saying.
+    thinking: bool = False
+    tool: str | None = None  # The running tool and its arguments, on one line.
+    tool_started_at: float | None = None
+    tool_calls: int | None = None
+    spend: Spend = field(default_factory=Spend)  # In this turn, so not in the log yet.
+    finishing: bool = False
+    time: float = 0
+
+
+def activity(layout: Layout) -> Document[Activity]:
+    return Document(layout.activity, Activity)
+
+
+def last_activity(layout: Layout) -> Activity:
+    """It is never synced to disk, so a power cut may have damaged it."""
+    with suppress(UsageError):
+        return activity(layout).read()
+    return Activity()
+
+
+def _spool(layout: Layout) -> Document[_Spool]:
+    return Document(layout.requests, _Spool)
+
+
+def post(layout: Layout, request: Request) -> None:
+    with _spool(layout).edit() as spool:
+        if request not in spool.requests:
+            spool.requests.append(request)
+    wake_runner(layout)
+
+
+def wake_runner(layout: Layout) -> None:
+    with suppress(OSError):  # Nobody is listening, or the bell is already ringing.
+        descriptor = os.open(layout.wakeup, os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(descriptor, b".")
+        finally:
+            os.close(descriptor)
+
+
+def take(layout: Layout) -> list[Request]:
+    if not _spool(layout).path.exists():
+        return []
+    with _spool(layout).edit() as spool:
+        requests, spool.requests = spool.requests, []
+    return requests
+
+
+class Wakeup:
+    """The runner's end: a descriptor that becomes readable when someone rings."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._path = layout.wakeup
+        self.descriptor = self._open()
+
+    def rang(self) -> bool:
+        try:
+            return bool(os.read(self.descriptor, 65536))
+        except BlockingIOError:
+            return False
+
+    def put_back(self) -> None:
+        """Replace a deleted bell, under the same descriptor."""
+        new = self._open()
+        os.dup2(new, self.descriptor, inheritable=False)
+        os.close(new)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+    def _open(self) -> int:
+        self._path.unlink(missing_ok=True)
+        os.mkfifo(self._path)
+        return os.open(self._path, os.O_RDWR | os.O_NONBLOCK)

@@ -1,0 +1,159 @@
+"""The append-only log, and the state that is folded from it."""
+
+import os
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import BinaryIO
+
+from loopmode import __version__
+from loopmode.core.errors import DISK_FULL, UsageError
+from loopmode.core.records import Entry, Goal, Iteration, Record, Stop, decode, encode
+from loopmode.core.state import RUNNING, State, fold
+from loopmode.store import lock
+from loopmode.store.documents import Document
+from loopmode.store.layout import Layout
+
+CACHE_EVERY_BYTES = 64_000  # The most that a reader has to fold.
+
+
+@dataclass(frozen=True)
+class Folded:
+    """The state after the log's first `offset` bytes. Kept as a cache, which is safe to delete."""
+
+    state: State = field(default_factory=State)
+    offset: int = 0
+    version: str = __version__
+
+
+def _cache(layout: Layout) -> Document[Folded]:
+    return Document(layout.state_cache, Folded)
+
+
+def lines(log: Path, offset: int = 0) -> Iterator[bytes]:
+    """Whole lines only: a last line without its end is still being written, or was torn."""
+    with suppress(FileNotFoundError), log.open("rb") as file:
+        file.seek(offset)
+        yield from (line for line in file if line.endswith(b"\n"))
+
+
+def entries(log: Path, *events: str) -> Iterator[Entry]:
+    """Every readable entry, or only those of some events."""
+    wanted = [f'"event":"{event}"'.encode() for event in events]
+    for line in lines(log):
+        if (not wanted or any(event in line[:80] for event in wanted)) and (entry := decode(line)):
+            yield entry
+
+
+def catch_up(layout: Layout, folded: Folded | None = None) -> Folded:
+    """Fold whatever the log has gained since `folded`, or since the cache."""
+    if folded is None:
+        try:
+            folded = _cache(layout).read()
+        except UsageError:
+            folded = Folded()
+    if folded.version != __version__ or not layout.log.exists() or folded.offset > layout.log.stat().st_size:
+        folded = Folded()
+    state, offset = folded.state, folded.offset
+    for line in lines(layout.log, offset):
+        offset += len(line)
+        if entry := decode(line):
+            state = fold(state, entry)
+    return Folded(state, offset)
+
+
+def as_seen_from_outside(layout: Layout, state: State) -> State:
+    """A run that should be running, and that nobody holds, was interrupted."""
+    if state.phase in RUNNING and (layout.archived or not lock.is_held(layout.project)):
+        return replace(state, phase="interrupted", stop_reason="the runner died")
+    return state
+
+
+def read_state(layout: Layout) -> State:
+    held = lock.is_held(layout.project)  # Asked first, or a runner that stops meanwhile would look dead.
+    state = catch_up(layout).state
+    return state if held and not layout.archived else as_seen_from_outside(layout, state)
+
+
+@contextmanager
+def exclusive(layout: Layout) -> Iterator[None]:
+    """Hold the folder, as whoever writes to the log must."""
+    with lock.hold(layout.project) as won:
+        if not won:
+            start = catch_up(layout).state.start
+            who = f" (pid {start.pid})" if start else ""
+            raise UsageError(f"another runner{who} holds this folder. `loop watch` shows it and `loop stop` stops it.")
+        yield
+
+
+class Log:
+    """The log's one writer. Any thread may append, and each listener hears every entry, in order."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.listeners: list[Callable[[Entry], None]] = []
+        self._layout = layout
+        self._mutex = threading.RLock()
+        self._unwritten = b""  # What a full disk has not taken yet.
+        self._file = self._open()
+        size = self._file.seek(0, os.SEEK_END)
+        if size and os.pread(self._file.fileno(), 1, size - 1) != b"\n":
+            self._file.write(b"\n")
+        folded = catch_up(layout)
+        self.state = folded.state
+        self._cached_offset = 0
+
+    def __enter__(self) -> "Log":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.flush(durable=True)
+        self._file.close()
+
+    def append(self, record: Record, *, at: float | None = None) -> None:
+        with self._mutex:
+            entry = Entry(round(at or time.time(), 3), record)
+            self.state = fold(self.state, entry)
+            self._unwritten += encode(entry)
+            self.flush(durable=isinstance(record, Goal | Iteration | Stop), cache=isinstance(record, Stop))
+            for listener in self.listeners:
+                listener(entry)
+
+    def flush(self, *, durable: bool = False, cache: bool = False) -> bool:
+        """False while the disk is too full to take everything."""
+        with self._mutex:
+            try:
+                while self._unwritten:
+                    self._unwritten = self._unwritten[self._file.write(self._unwritten) :]
+                if durable:
+                    os.fsync(self._file.fileno())
+                offset = self._file.tell()
+                if cache or offset - self._cached_offset > CACHE_EVERY_BYTES:
+                    with suppress(FileNotFoundError):
+                        _cache(self._layout).write(Folded(self.state, offset), durable=False)
+                    self._cached_offset = offset
+            except OSError as error:
+                if error.errno not in DISK_FULL:
+                    raise
+            return not self._unwritten
+
+    def put_back(self) -> bool:
+        """If the log was deleted, write it out again from the open file. Says whether it was."""
+        with self._mutex:
+            if os.fstat(self._file.fileno()).st_nlink:
+                return False
+            copy = self._layout.log.with_suffix(".copy")
+            with copy.open("wb") as file:
+                self._file.seek(0)
+                shutil.copyfileobj(self._file, file)
+            copy.replace(self._layout.log)
+            self._file.close()
+            self._file = self._open()
+            self.flush(durable=True, cache=True)
+            return True
+
+    def _open(self) -> BinaryIO:
+        return self._layout.log.open("a+b", buffering=0)

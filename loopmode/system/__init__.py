@@ -1,1 +1,0 @@
-"""One part of the operating system in each module."""
