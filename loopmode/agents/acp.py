@@ -68,7 +68,7 @@ class Acp(JsonRpcAdapter):
         return [self.notify("session/cancel", sessionId=self.session)]
 
     def answer(self, method: str, params: Any) -> object | None:
-        """Only ever for this once: an agent may save "always" in the user's settings."""
+        """Grant a permission for this call only. An agent may save "always" in the user's settings."""
         match method, params:
             case "session/request_permission", {"options": list(options)}:
                 once = [it for it in options if it.get("kind") == "allow_once"]
@@ -120,7 +120,7 @@ class Acp(JsonRpcAdapter):
         return resolve(wanted, offered)
 
     def tool_call(self, call: dict[str, Any]) -> events.ToolCall:
-        """Some agents show only a title, which for a shell is the command."""
+        """Translate a call. Some agents show only a title, which for a shell is the command."""
         kind = call.get("kind", "other")
         shown = {"command" if kind == "execute" else "title": call.get("title", "")}
         paths = {"path": call["locations"][0]["path"]} if call.get("locations") and kind != "execute" else {}
@@ -162,7 +162,7 @@ class Acp(JsonRpcAdapter):
         return [events.MessageEnd()] if was_open else []
 
     def remember(self) -> list[Output]:
-        """The handle holds the cost so far, because a resumed session reports its whole life's."""
+        """Emit the conversation's handle. It holds the cost so far, since a resumed session reports its total."""
         return [events.Conversation(f"{self.session}\n{self.meter.cost_usd}")] if self.launch.keep else []
 
     def _open_session(self) -> list[Output]:
@@ -198,7 +198,7 @@ class Acp(JsonRpcAdapter):
         return ended
 
     def _on_tool(self, key: str, update: dict[str, Any]) -> list[Output]:
-        """A call is announced when it starts to run: while it is pending, its arguments may still be on their way."""
+        """Apply an update to a call, and announce the call once it runs. Until then it may lack its arguments."""
         call = self._calls.setdefault(key, {"firstTitle": update.get("title") or "tool", "status": "pending"})
         call |= {name: value for name, value in update.items() if value is not None}
         outputs = self.end_message() if update["sessionUpdate"] == "tool_call" else []
@@ -211,7 +211,7 @@ class Acp(JsonRpcAdapter):
         return outputs
 
     def is_running(self, call: dict[str, Any]) -> bool:
-        """Some agents never say so, and go from pending with their arguments straight to completed."""
+        """Whether a call has begun. Some agents go from pending, with their arguments, straight to completed."""
         return call["status"] != "pending" or bool(call.get("rawInput"))
 
 

@@ -67,7 +67,7 @@ class Aider(Adapter):
         super().__init__(launch)
         self._stdout, self._stderr = TextStream(), TextStream()
         self._unfinished = ""
-        self._reader = _Reader()
+        self._reader = _OutputReader()
 
     @property
     def grace_seconds(self) -> float:
@@ -119,7 +119,7 @@ class Aider(Adapter):
         return self._reader.finish() if code == 0 or self._reader.error() else []
 
 
-class _Reader:
+class _OutputReader:
     """Sorts the pieces of aider's output into the model's replies, their usage, and failures."""
 
     def __init__(self) -> None:
@@ -162,7 +162,7 @@ class _Reader:
         return _litellm_error(self._since_reply)
 
     def finish(self) -> list[Output]:
-        """The verdict at its exit."""
+        """Say how the turn ended, once aider has exited."""
         if self._place == "over":
             return []
         if error := self.error():
@@ -193,7 +193,7 @@ class _Reader:
         return self._release() if sum(len(held.text) for held in self._held) > HELD_CHARACTERS else []
 
     def _on_limit(self) -> list[Output]:
-        """It reports a full context and a reply cut short in the same words. Only the counts tell them apart."""
+        """Tell a full context from a reply that was cut. aider words both alike, so only its counts differ."""
         if not (counts := _LIMIT_COUNTS.search(self._since_reply)):
             return []
         if not _count(counts[2]):

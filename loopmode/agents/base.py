@@ -24,7 +24,7 @@ from loopmode.core.records import Role
 
 
 def _ability(label: str) -> bool:
-    """The label heads its row in the manual's table."""
+    """Declare an ability, with the label of its row in the manual's table."""
     return field(default=False, metadata={"label": label})
 
 
@@ -44,7 +44,7 @@ class Abilities:
 
 @dataclass(frozen=True)
 class Sampling:
-    """Nudges a model out of a rut."""
+    """Sampling settings that make a repeating model vary its output."""
 
     frequency_penalty: float = 0.5
     presence_penalty: float = 0.5
@@ -85,7 +85,7 @@ class Launch:
 
 @dataclass(frozen=True)
 class Command:
-    """A standby process serves a turn only if their commands are equal."""
+    """How to start the agent's process. A standby serves a turn only if their commands are equal."""
 
     argv: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)  # Added to the inherited environment.
@@ -120,12 +120,12 @@ class Adapter:
 
     @property
     def grace_seconds(self) -> float:
-        """How long it gets to exit by itself, with its input closed, after `End`."""
+        """How long the process gets to exit by itself, with its input closed, after `End`."""
         return 2.0
 
     @property
     def placeholders(self) -> tuple[Path, ...]:
-        """Empty folders that it may leave when it is ended. Those that a turn made are removed after it."""
+        """Empty folders that the agent may leave when it is ended. Those that a turn made are removed after it."""
         return ()
 
     def command(self, prompt: str) -> Command:
@@ -141,19 +141,19 @@ class Adapter:
         return [Send(text.encode(errors="replace")), CloseInput()]
 
     def feed(self, data: bytes) -> list[Output]:
-        """A piece of stdout, cut anywhere. An empty piece is the end of the stream."""
+        """Translate a piece of stdout, cut anywhere. An empty piece is the end of the stream."""
         raise NotImplementedError
 
     def feed_stderr(self, data: bytes) -> list[Output]:
         return []
 
     def steer(self, text: str, attachments: tuple[Attachment, ...] = ()) -> list[Output]:
-        """`End` is held back until the agent has answered this too."""
+        """Send a message in mid-turn. `End` is held back until the agent has answered it too."""
         raise NotImplementedError
 
     def abort(self) -> list[Output]:
         return []
 
     def exited(self, code: int) -> list[Output]:
-        """Its last word. Without an `End` here the turn is a crash, described by the end of its stderr."""
+        """Translate the process's exit. Without an `End` here the turn is a crash, described by its stderr."""
         return []

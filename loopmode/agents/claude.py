@@ -83,7 +83,7 @@ class Claude(JsonLinesAdapter):
         return Command((*launch.words, *flags, *launch.extra_args), unless_set(launch, _SETTINGS))
 
     def open(self) -> list[Output]:
-        """A resumed session's totals go on from whatever it last saved, which only it can tell."""
+        """Ask a resumed session for its totals, which go on from whatever it last saved."""
         return [self._ask("get_usage", skip_behaviors=True)] if self.launch.conversation else super().open()
 
     def prompt(self, text: str, attachments: tuple[Attachment, ...] = ()) -> list[Output]:
@@ -211,7 +211,7 @@ def _tokens(by_model: dict[str, Any]) -> tuple[int, int]:
 
 
 def _whole(block: dict[str, Any], *, streamed: bool) -> list[Output]:
-    """Every block is repeated whole. Text comes only that way when Claude Code falls back from streaming."""
+    """Translate a complete block. Text counts only if it was not streamed, since every block is repeated whole."""
     match block:
         case {"type": "tool_use", "id": key, "name": name, "input": args}:
             return [events.ToolCall(key, name, args)]

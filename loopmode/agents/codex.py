@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from loopmode.agents.base import Abilities, Attachment, Command, Launch, Output
-from loopmode.agents.codex_items import Tools, one_shot
+from loopmode.agents.codex_items import Tools
 from loopmode.agents.jsonrpc import CLIENT, JsonRpcAdapter
 from loopmode.agents.models import complete
 from loopmode.agents.unattended import is_worth_waiting
@@ -93,9 +93,6 @@ class Codex(JsonRpcAdapter):
 
     def abort(self) -> list[Output]:
         return [self.request("turn/interrupt", threadId=self._thread, turnId=self._turn)] if self._turn else []
-
-    def on_message(self, message: dict[str, Any]) -> list[Output]:
-        return one_shot(message) if "type" in message else super().on_message(message)
 
     def on_result(self, method: str, result: Any) -> list[Output]:
         match method:

@@ -1,4 +1,4 @@
-"""The items that make up a Codex turn, as events. Its one-shot mode spells their types with underscores."""
+"""Translates the tool items of a Codex turn into events."""
 
 import json
 import shlex
@@ -35,7 +35,7 @@ class Tools:
 
 
 def _command(line: str) -> str:
-    """Without the shell that Codex wraps around it."""
+    """Return the command line without the shell that Codex wraps around it."""
     try:
         _, flag, command = shlex.split(str(line))
     except ValueError:
@@ -45,12 +45,12 @@ def _command(line: str) -> str:
 
 def _tool_call(item: dict[str, Any]) -> list[Output]:
     match item:
-        case {"type": "commandExecution" | "command_execution", "command": line}:
+        case {"type": "commandExecution", "command": line}:
             return [events.ToolCall(item["id"], "shell", {"command": _command(line)})]
-        case {"type": "fileChange" | "file_change", "changes": changes}:
+        case {"type": "fileChange", "changes": changes}:
             paths, diffs = ("\n".join(change.get(field, "") for change in changes) for field in ("path", "diff"))
             return [events.ToolCall(item["id"], "apply_patch", {"path": paths, "diff": diffs})]
-        case {"type": "mcpToolCall" | "mcp_tool_call", "server": server, "tool": tool}:
+        case {"type": "mcpToolCall", "server": server, "tool": tool}:
             return [events.ToolCall(item["id"], f"{server}/{tool}", item["arguments"])]
     return []
 
@@ -58,27 +58,13 @@ def _tool_call(item: dict[str, Any]) -> list[Output]:
 def _tool_result(item: dict[str, Any]) -> list[Output]:
     key, failed = item["id"], item.get("status") != "completed"
     match item["type"]:
-        case "commandExecution" | "command_execution":
-            output = item.get("aggregatedOutput") or item.get("aggregated_output") or ""
+        case "commandExecution":
+            output = item.get("aggregatedOutput") or ""
             denied = item["status"] == "declined" or (failed and any(sign in output for sign in _SANDBOX_REFUSALS))
             remarks = [events.Remark(one_line(_command(item["command"])), denied=True)] if denied else []
             return [events.ToolResult(key, output, failed), *remarks]
-        case "fileChange" | "file_change":
+        case "fileChange":
             return [events.ToolResult(key, item["status"], failed, wrote=not failed)]
-        case "mcpToolCall" | "mcp_tool_call":
+        case "mcpToolCall":
             return [events.ToolResult(key, json.dumps(item["result"] or item["error"], ensure_ascii=False), failed)]
-    return []
-
-
-def one_shot(message: dict[str, Any]) -> list[Output]:
-    """A recording of `codex exec --json`."""
-    match message:
-        case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
-            return [events.Text(text), events.MessageEnd()]
-        case {"type": "item.completed", "item": item}:
-            return [*_tool_call(item), *_tool_result(item)]
-        case {"type": "turn.completed", "usage": {"input_tokens": sent, "output_tokens": written}}:
-            return [events.Usage(sent, written), events.End()]
-        case {"type": "turn.failed", "error": {"message": why}}:
-            return [events.Error(why), events.End()]
     return []

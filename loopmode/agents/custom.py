@@ -18,7 +18,7 @@ class CustomAdapter(Adapter):
     """Fills {prompt}, {prompt_file} and {model}. A command with neither of the first two gets the prompt on stdin."""
 
     def command(self, prompt: str) -> Command:
-        """Raises UsageError if the prompt does not fit in an argument."""
+        """Fill the placeholders. Raises UsageError if the prompt does not fit in an argument."""
         file = self.launch.scratch / f"prompt-{self.launch.role}.md"
         prompt = prompt.replace("\0", "").encode(errors="replace").decode()
         values = {"prompt": prompt, "prompt_file": str(file), "model": self.launch.model or ""}

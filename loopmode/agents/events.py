@@ -25,7 +25,7 @@ _KINDS: dict[str, type[Event]] = {
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 # An event is still worth having without these, though its class requires them.
-_STAND_INS: dict[type[Event], dict[str, Any]] = {
+_DEFAULTS: dict[type[Event], dict[str, Any]] = {
     events.ToolCall: {"id": "", "args": ""},
     events.ToolResult: {"id": "", "output": ""},
     events.Error: {"message": "The agent reported an error and did not describe it."},
@@ -65,7 +65,7 @@ def to_json(event: Event) -> dict[str, Any]:
 
 
 def from_json(fields: object) -> Event | None:
-    """None for anything but an event. A field of the wrong type counts as missing."""
+    """Read an event, or return None for anything else. A field of the wrong type counts as missing."""
     if not isinstance(fields, dict) or not isinstance(fields.get("type"), str) or fields["type"] not in _KINDS:
         return None
     kind = _KINDS[fields["type"]]
@@ -74,11 +74,11 @@ def from_json(fields: object) -> Event | None:
     if "id" in names and _is_count(fields.get("id")):
         valid["id"] = str(fields["id"])  # People's own scripts number their calls.
     try:
-        return kind(**_STAND_INS.get(kind, {}) | valid)
+        return kind(**_DEFAULTS.get(kind, {}) | valid)
     except TypeError:
         return None
 
 
 def checked(event: Event) -> Event | None:
-    """The same rule, for an event that an adapter filled with whatever its agent sent."""
+    """Drop the invalid fields of an event that an adapter filled with whatever its agent sent."""
     return from_json(to_json(event))

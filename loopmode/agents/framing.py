@@ -1,4 +1,4 @@
-"""Bytes cut anywhere in, whole lines and JSON messages out, in linear time and bounded memory."""
+"""Splits an agent's output into lines and JSON messages, in linear time and bounded memory."""
 
 import json
 import re
@@ -45,14 +45,14 @@ class Lines:
 
 
 def _splice(head: bytes, tail: bytes) -> bytes:
-    """The bulk of a huge line is one JSON string, so its two ends still parse if no escape is cut in half."""
+    """Join the two ends of a huge line. Its bulk is one JSON string, so it parses if no escape is cut in half."""
     if (escape := head.rfind(b"\\", -len(rb"\u0000"))) >= 0:
         head = head[:escape].rstrip(b"\\")
     return head + GAP + tail.lstrip(b"\\")[1:]
 
 
 def parse(line: bytes) -> dict[str, Any] | None:
-    """None for anything but a JSON object."""
+    """Parse a line as a JSON object, or return None."""
     try:
         message = _DECODER.decode(line.decode(errors="replace").removeprefix("\ufeff"))
         if _SURROGATE.search(line):  # Half an emoji is valid JSON, but cannot be saved or printed.
@@ -63,14 +63,14 @@ def parse(line: bytes) -> dict[str, Any] | None:
 
 
 class JsonLinesAdapter(Adapter):
-    """For an agent that prints one JSON object a line."""
+    """An adapter for an agent that prints one JSON object a line."""
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._lines = Lines()
 
     def on_message(self, message: dict[str, Any]) -> list[Output]:
-        """May take the shape of `message` on trust: one that makes it raise is passed over, and so is a bad field."""
+        """Translate one message. Its shape may be trusted: one that raises is passed over, and so is a bad field."""
         raise NotImplementedError
 
     def send(self, message: dict[str, Any]) -> Send:
@@ -85,4 +85,5 @@ class JsonLinesAdapter(Adapter):
             outputs = self.on_message(message)
         except _WRONG_SHAPE:
             return []
-        return [kept for it in outputs if (kept := it if isinstance(it, Send | CloseInput) else checked(it))]
+        valid = (output if isinstance(output, Send | CloseInput) else checked(output) for output in outputs)
+        return [output for output in valid if output]

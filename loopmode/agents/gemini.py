@@ -42,9 +42,6 @@ class Gemini(Acp):
         chosen = any(arg.startswith("--approval-mode") for arg in launch.extra_args)  # It refuses two.
         return Command((*launch.words, "--acp", *([] if chosen else ["--approval-mode=yolo"]), *launch.extra_args), env)
 
-    def on_message(self, message: dict[str, Any]) -> list[Output]:
-        return _one_shot(message) if "type" in message else super().on_message(message)
-
     def on_update(self, update: dict[str, Any]) -> list[Output]:
         match update:
             case {"sessionUpdate": "agent_thought_chunk", "_meta": {"retry": True}}:
@@ -80,13 +77,13 @@ class Gemini(Acp):
         return self.meter.reach(sent, written - max(0, self.meter.input_tokens - sent))
 
     def ending(self, reason: str) -> list[Output]:
-        """Gemini gives these two reasons meanings of its own, and does not show a reply that was cut."""
+        """Translate a stop reason. Gemini gives two of them meanings of its own, and does not show a cut reply."""
         if reason == "max_tokens":
             return self.fail(events.Error("The conversation would overflow the context window.", "overflow"))
         return [events.End("repetition")] if reason == "max_turn_requests" else super().ending(reason)
 
     def failure(self, error: dict[str, Any]) -> events.Error:
-        """The code is the HTTP status, but for a missing model, where it is 500."""
+        """Translate an error. Its code is the HTTP status, except that a missing model gives 500."""
         match error:
             case {"code": int(code), "message": str(message)} if code >= 400:
                 return events.Error(message, status=404 if code == 500 and "not found" in message else code)
@@ -95,19 +92,3 @@ class Gemini(Acp):
     def fail(self, error: events.Error) -> list[Output]:
         uncounted, self._uncounted = self._uncounted, 0
         return [*self.meter.add(uncounted or None), *super().fail(error)]
-
-
-def _one_shot(message: dict[str, Any]) -> list[Output]:
-    """A recording of `gemini -o stream-json`."""
-    match message:
-        case {"type": "message", "role": "assistant", "content": text}:
-            return [events.Text(text)]
-        case {"type": "tool_use", "tool_id": key, "tool_name": name, "parameters": args}:
-            return [events.MessageEnd(), events.ToolCall(key, name, args)]
-        case {"type": "tool_result", "tool_id": key, "status": status}:
-            return [events.ToolResult(key, message.get("output", ""), status != "success")]
-        case {"type": "result", "error": {"message": why}}:
-            return [events.Error(why), events.End()]
-        case {"type": "result", "stats": {"input_tokens": sent, "output_tokens": written}}:
-            return [events.MessageEnd(), events.Usage(sent, written), events.End()]
-    return []

@@ -12,7 +12,7 @@ METHOD_NOT_FOUND = -32601
 
 
 class JsonRpcAdapter(JsonLinesAdapter):
-    """A request's id holds its method, so an answer explains itself, even in a recording."""
+    """An adapter for a JSON-RPC server. A request's id holds its method, so even a recorded answer can be read."""
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
@@ -40,11 +40,7 @@ class JsonRpcAdapter(JsonLinesAdapter):
     def on_message(self, message: dict[str, Any]) -> list[Output]:
         match message:
             case {"method": str(method), "id": number}:
-                result = self.answer(method, message.get("params"))
-                refusal = {"error": {"code": METHOD_NOT_FOUND, "message": "Nobody is here to answer."}}
-                return [
-                    self.send({"jsonrpc": "2.0", "id": number} | (refusal if result is None else {"result": result}))
-                ]
+                return [self._respond(number, self.answer(method, message.get("params")))]
             case {"method": str(method)}:
                 return self.on_notification(method, message.get("params"))
             case {"id": number, "error": dict(error)}:
@@ -52,6 +48,12 @@ class JsonRpcAdapter(JsonLinesAdapter):
             case {"id": number, "result": result}:
                 return self.on_result(str(number).partition("#")[0], result)
         return []
+
+    def _respond(self, number: object, result: object | None) -> Send:
+        if result is None:
+            refusal = {"code": METHOD_NOT_FOUND, "message": "Nobody is here to answer."}
+            return self.send({"jsonrpc": "2.0", "id": number, "error": refusal})
+        return self.send({"jsonrpc": "2.0", "id": number, "result": result})
 
 
 def _call(method: str, params: dict[str, object]) -> dict[str, object]:

@@ -7,7 +7,7 @@ from loopmode.core.text import some
 
 
 def resolve(wanted: str, available: Sequence[str]) -> str | Error:
-    """The exact `provider/id`, else the exact id, else a unique part of a name in any case."""
+    """Find a model by its exact `provider/id`, else by its exact id, else by a unique part of a name in any case."""
     if wanted in available:
         return wanted
     names, part = list(dict.fromkeys(available)), wanted.casefold()
@@ -23,7 +23,7 @@ def resolve(wanted: str, available: Sequence[str]) -> str | Error:
 
 
 def complete(wanted: str, known: Sequence[str]) -> str | Error:
-    """For a list that is not the whole offer. What begins like a full name, or matches nothing, is taken as typed."""
+    """Find a model in an incomplete list. What begins like a full name, or matches nothing, is taken as typed."""
     part, names = wanted.casefold(), [name.casefold() for name in known]
     is_fragment = any(part in name for name in names) and not any(name.startswith(part) for name in names)
     return resolve(wanted, known) if is_fragment else wanted

@@ -28,9 +28,17 @@ _KINDS: dict[str, events.FailureClass] = {"ContextOverflowError": "overflow", "P
 class OpenCode(Acp):
     name = "opencode"
     abilities = Abilities(
-        streams=True, tools=True, steers=True, resumes=True, sampling=True,
-        tokens=True, cost=True, lists_models=True, images=True, standby=True,
-    )  # fmt: skip
+        streams=True,
+        tools=True,
+        steers=True,
+        resumes=True,
+        sampling=True,
+        tokens=True,
+        cost=True,
+        lists_models=True,
+        images=True,
+        standby=True,
+    )
     allowed = "may edit files and run any command that your settings do not deny; it has no sandbox"
     install = "npm install -g opencode-ai"
     login = "Run `opencode auth login`, or set your provider's API key."
@@ -64,7 +72,7 @@ class OpenCode(Acp):
         return Command(argv, env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)})
 
     def boot(self) -> list[Output]:
-        """Resuming a session that does not exist makes it load its providers, and saves nothing."""
+        """Make OpenCode load its providers early, by resuming a session that does not exist. That saves nothing."""
         warm_up = {"id": "warm-up", "method": "session/resume"}
         params = {"cwd": str(self.launch.folder), "sessionId": "ses_none"}
         return [*super().boot(), self.send({"jsonrpc": "2.0", **warm_up, "params": params})]
@@ -84,8 +92,6 @@ class OpenCode(Acp):
             case {"type": "refused", "error": error}:
                 self._refusal = _error(error)
                 return []
-            case {"type": str()}:
-                return self._one_shot(message)
         return super().on_message(message)
 
     def is_running(self, call: dict[str, Any]) -> bool:
@@ -116,20 +122,6 @@ class OpenCode(Acp):
         tokens = step["tokens"]
         sent = tokens["input"] + tokens["cache"]["read"] + tokens["cache"]["write"]
         return self.meter.add(sent, tokens["output"] + tokens["reasoning"], step["cost"])
-
-    def _one_shot(self, message: dict[str, Any]) -> list[Output]:
-        """A recording of `opencode run --format json`."""
-        match message:
-            case {"type": "text", "part": {"text": text} as part} if not part.get("synthetic"):
-                return [events.Text(text)]
-            case {"type": "tool_use", "part": {"callID": key, "tool": name, "state": state}}:
-                result = events.ToolResult(key, state.get("output") or state.get("error", ""), "error" in state)
-                return [events.ToolCall(key, name, state["input"]), result]
-            case {"type": "step_finish", "part": step}:
-                return [events.MessageEnd(), *self._count(step)]
-            case {"type": "error", "error": error}:
-                return [_error(error)]
-        return []
 
 
 def _error(error: dict[str, Any]) -> events.Error:

@@ -40,9 +40,17 @@ _WRITES = {"edit": True, "write": True, "read": False, "grep": False, "find": Fa
 class Pi(JsonLinesAdapter):
     name = "pi"
     abilities = Abilities(
-        streams=True, tools=True, steers=True, resumes=True, sampling=True,
-        tokens=True, cost=True, lists_models=True, images=True, standby=True,
-    )  # fmt: skip
+        streams=True,
+        tools=True,
+        steers=True,
+        resumes=True,
+        sampling=True,
+        tokens=True,
+        cost=True,
+        lists_models=True,
+        images=True,
+        standby=True,
+    )
     allowed = "may edit files and run any command; it has no sandbox"
     install = "npm install -g @earendil-works/pi-coding-agent"
     login = "Run `pi` and type /login, or set your provider's API key."
@@ -75,7 +83,7 @@ class Pi(JsonLinesAdapter):
         return [self._ask("get_state")]
 
     def prompt(self, text: str, attachments: tuple[Attachment, ...] = ()) -> list[Output]:
-        """Also steers: unlike pi's own `steer`, this starts another run if the last one has just ended."""
+        """Send a prompt or a steering message. Unlike pi's `steer`, this starts a run if the last one has ended."""
         self._unanswered += 1
         images = [{"type": "image", "mimeType": it.media_type, "data": it.base64} for it in attachments if it.base64]
         return [self._ask("prompt", message=never_a_command(text), images=images, streamingBehavior="steer")]
@@ -127,7 +135,7 @@ class Pi(JsonLinesAdapter):
         return self.send({"id": command, "type": command, **fields})
 
     def _open_further(self, step: str, data: Any) -> list[Output]:
-        """One step at a time, because pi carries out commands concurrently."""
+        """Take the next step of opening the conversation. One at a time, since pi runs commands concurrently."""
         match step:
             case "get_state":
                 self._booted = True
@@ -210,7 +218,7 @@ def _usage(usage: Any) -> list[Output]:
 
 
 def _tool_result(message: dict[str, Any]) -> events.ToolResult:
-    """Only `content` is used: the structured form holds the wall time, which would make every result look new."""
+    """Read a result from `content` alone. The structured form holds the wall time, so it would always look new."""
     output = "\n".join(part["text"] for part in message["result"].get("content", []) if part["type"] == "text")
     failed = bool(message.get("isError"))
     wrote = _WRITES.get(message["toolName"])

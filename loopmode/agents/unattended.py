@@ -14,10 +14,10 @@ def is_worth_waiting(attempt: int, seconds: float = 0) -> bool:
 
 
 def unless_set(launch: Launch, variables: Mapping[str, str]) -> dict[str, str]:
-    """The user's own values stand."""
+    """Return those of `variables` that the user has not set."""
     return {name: value for name, value in variables.items() if name not in launch.environment}
 
 
 def never_a_command(text: str) -> str:
-    """Agents trim a prompt and run it if it then looks like a command. A zero-width space survives the trim."""
+    """Keep a prompt from being run as a slash command. Agents trim it first, and a zero-width space survives that."""
     return "\u200b" + text if text.lstrip().startswith(("/", "$")) else text

@@ -16,7 +16,7 @@ def doubled(base: float, times: int, ceiling: float) -> float:
 
 
 def respond(state: State, failure: Failure, settings: Settings, *, iteration: int, now: float, jitter: float) -> Failed:
-    """`luck` is a random number from 0 to 1."""
+    """Decide how long to wait after a failure. `jitter` is a random number from 0 to 1."""
     kind, fix, fallback_for = failure.kind, failure.fix, None
     if kind == "overflow" and state.overflow_streak + 1 >= OVERFLOWS_TO_FATAL:
         kind, fix = "fatal", _TOO_LARGE
@@ -48,7 +48,7 @@ def respond(state: State, failure: Failure, settings: Settings, *, iteration: in
 
 
 def _limit_wait(state: State, failure: Failure, settings: Settings, now: float) -> float:
-    """Stated times can be wrong, so no wait is longer than `limit_probe`."""
+    """Return the wait for a limit. Stated times can be wrong, so it is never longer than `limit_probe`."""
     if failure.reset_at is None:
         wait = doubled(settings.backoff_base * UNKNOWN_RESET_FACTOR, state.limit_streak, settings.limit_probe)
     elif (wait := failure.reset_at + RESET_MARGIN_SECONDS - now) <= 0:

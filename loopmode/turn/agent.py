@@ -9,7 +9,7 @@ from loopmode.core.events import Event
 from loopmode.process.spawn import Child, Exit, Spawner, Stderr, Stdout
 from loopmode.store.documents import write_atomically
 
-STDERR_BYTES = 4000
+STDERR_TAIL_BYTES = 4000
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class ProcessSpec:
 
 @dataclass
 class Agent:
-    """Speaks in events, whatever the process speaks."""
+    """A running agent: its process, and the adapter that translates its output into events."""
 
     adapter: Adapter
     process_spec: ProcessSpec
     child: Child
     exit_code: int | None = None
-    stderr: bytes = b""  # Its end.
+    stderr_tail: bytes = b""
     _unread: list[Stdout | Stderr | Exit] = field(default_factory=list)
 
     @classmethod
@@ -44,11 +44,8 @@ class Agent:
         for path, content in process_spec.command.files.items():
             write_atomically(path, content.encode(errors="replace"), durable=False)
         env = {**process_spec.environment, **process_spec.command.env}
-        agent = cls(
-            adapter,
-            process_spec,
-            spawner.spawn(process_spec.command.argv, cwd=adapter.launch.folder, env=env, pty=process_spec.pty),
-        )
+        child = spawner.spawn(process_spec.command.argv, cwd=adapter.launch.folder, env=env, pty=process_spec.pty)
+        agent = cls(adapter, process_spec, child)
         agent.perform(process_spec.handshake)
         return agent
 
@@ -73,7 +70,7 @@ class Agent:
             if isinstance(piece, Stdout):
                 yield from self.perform(self.adapter.feed(piece.data))
             elif isinstance(piece, Stderr):
-                self.stderr = (self.stderr + piece.data)[-STDERR_BYTES:]
+                self.stderr_tail = (self.stderr_tail + piece.data)[-STDERR_TAIL_BYTES:]
                 yield from self.perform(self.adapter.feed_stderr(piece.data))
             else:
                 self.exit_code = piece.code
@@ -87,6 +84,7 @@ class Agent:
 
 @contextmanager
 def without_placeholders(adapter: Adapter) -> Iterator[None]:
+    """Remove the empty folders that the agent makes during the block."""
     absent = [path for path in adapter.placeholders if not path.exists()]
     try:
         yield
@@ -108,7 +106,7 @@ class Standby:
             self._agent = Agent.boot(self._spawner, adapter, ProcessSpec.of(adapter, "", pty=pty))
 
     def take(self, adapter: Adapter, prompt: str, *, pty: bool) -> Agent:
-        """The standby if it is just what this turn needs, and otherwise a new process."""
+        """Return the standby if it is just what this turn needs, and otherwise a new process."""
         process_spec = ProcessSpec.of(adapter, prompt, pty=pty)
         if self._agent and self._agent.process_spec == process_spec and self._agent.is_alive():
             agent, self._agent = self._agent, None

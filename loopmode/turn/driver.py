@@ -24,7 +24,7 @@ MAX_ALARMS = 10
 
 
 class TurnListener:
-    """The turn's view of the run. This one stays out of the way."""
+    """Hears what happens in a turn, and may steer or end it. This base class does nothing."""
 
     wake: tuple[int, ...] = ()
 
@@ -38,7 +38,7 @@ class TurnListener:
         pass
 
     def files_changed(self) -> bool:
-        """Since it was last asked."""
+        """Whether any file has changed since the last call."""
         return False
 
 
@@ -64,7 +64,7 @@ class Turn:
         self._cpu_when_silent: tuple[float, float] | None = None
 
     def run(self) -> None:
-        """A turn ends at the agent's final event or its exit, not when its pipes close: a grandchild may hold those."""
+        """Run the turn until the agent's final event or its exit. A grandchild may keep its pipes open for longer."""
         agent = self.agent
         with without_placeholders(agent.adapter), agent.child:
             self._handle(agent.perform(agent.adapter.open()))
@@ -74,13 +74,13 @@ class Turn:
                 self.listener.attend(self)  # First, since `loop timeout` precedes the call that it is meant for.
                 self._handle(agent.translate(pieces))
                 if pieces:
-                    self.timers.last_life = time.monotonic()
+                    self.timers.last_activity = time.monotonic()
                 if not self._over() and agent.exit_code is None:
                     self._enforce_deadlines(time.monotonic())
             if self.cut:
                 agent.perform(agent.adapter.abort())
             else:
-                self._see_out(time.monotonic() + agent.adapter.grace_seconds)
+                self._await_exit(time.monotonic() + agent.adapter.grace_seconds)
 
     @property
     def can_steer(self) -> bool:
@@ -93,8 +93,8 @@ class Turn:
         if not self._over():
             self.cut, self.cut_reason = cut, reason
 
-    def _see_out(self, deadline: float) -> None:
-        """Let it exit by itself. It may report its spend on the way."""
+    def _await_exit(self, deadline: float) -> None:
+        """Give the agent time to exit by itself. It may report its spend on the way."""
         while self.agent.exit_code is None and (left := deadline - time.monotonic()) > 0:
             self.agent.child.close_input()
             self._handle(self.agent.translate(self.agent.poll(left, ())))
@@ -155,16 +155,16 @@ class Turn:
         elif self.agent.process_spec.pty and self.agent.child.awaits_input():
             self.cut_short("timeout", f"the agent is waiting for an answer to: {one_line(self.tally.reply[-120:])}")
         elif (silence := self.timers.silence(now)) >= 0.5 and self._works_unseen(silence, now):
-            self.timers.last_life = now
+            self.timers.last_activity = now
         elif silence >= 1:
             limit = show_duration(self.settings.idle_timeout)
             self.cut_short("timeout", f"the agent timed out after {limit} of silence (idle_timeout)")
 
     def _works_unseen(self, silence: float, now: float) -> bool:
-        """Where tools are invisible, a changed file or a process that is busy in the silence's second half is life."""
+        """Whether a silent agent whose tools are invisible has changed a file, or was busy late in the silence."""
         if self._abilities.tools:
             return False
-        if self._cpu_when_silent is None or self._cpu_when_silent[0] <= self.timers.last_life:
+        if self._cpu_when_silent is None or self._cpu_when_silent[0] <= self.timers.last_activity:
             self._cpu_when_silent = now, self.agent.child.cpu_seconds()
         if silence < 1:
             return False
@@ -177,13 +177,14 @@ class Turn:
         if not tool.killed and self.can_steer:
             self.steer(Message(self.templates.render("tool_timeout.md", limit=limit)))
         if tool.killed or not self.agent.child.kill_tool(time.time() - (now - tool.started)):
-            return self.cut_short("timeout", what)
+            self.cut_short("timeout", what)
+            return
         tool.killed, tool.seconds = True, now - tool.started + KILLED_TOOL_SECONDS
-        return self.listener.notice(f"After {limit}, {what} and was killed.")
+        self.listener.notice(f"After {limit}, {what} and was killed.")
 
 
 def describe_call(call: events.ToolCall) -> str:
-    """The tool's name and its main argument. It is cut only at a word's end, so that masking still knows a secret."""
+    """Name a tool and its main argument. The text is cut at a word's end, so that masking still finds a secret."""
     values = call.args.values() if isinstance(call.args, dict) else [call.args]
     main = call.args.get("command") if isinstance(call.args, dict) else None
     words = str(main or next((value for value in values if isinstance(value, str)), ""))[:2000].split()

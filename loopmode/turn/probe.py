@@ -20,7 +20,7 @@ TIMEOUT_SECONDS = 60
 def resolve_model(
     spawner: Spawner, environment: Environment, choice: AgentChoice, settings: Settings, *, model: str | None
 ) -> str | None:
-    """None if the agent cannot say. A model that it does not know is a usage error."""
+    """Return the model's full name, or None if the agent cannot say. An unknown model is a usage error."""
     if not choice.adapter.abilities.lists_models:
         return None
     settings = replace(settings, turn_timeout=TIMEOUT_SECONDS, context="fresh")

@@ -73,7 +73,7 @@ _BEIJING = _part(r"usage limit reached for \d{1,3} hour")  # This provider state
 
 
 def read_reset(message: str, now: datetime) -> float | None:
-    """The stated time in seconds since the epoch, which may be in the past. `now` supplies the default zone."""
+    """Return the stated time in seconds since the epoch. It may be past. `now` supplies the default zone."""
     message = " ".join(message.split())
     zone = timezone(timedelta(hours=8)) if _BEIJING.search(message) else now.tzinfo or UTC
     # With no cue, the time may be that of the message itself, so only one still to come counts.

@@ -17,7 +17,7 @@ Mask = Callable[[str], str]
 
 
 def reply_of(turn: Turn, mask: Mask) -> str:
-    """The final reply, if it can be trusted: runaway text goes nowhere."""
+    """Return the masked final reply. Runaway text counts as no reply."""
     if turn.cut == "runaway" or not turn.prompt:
         return ""
     return without_echo(mask(plain(turn.tally.reply)), turn.prompt.text).strip()
@@ -26,8 +26,9 @@ def reply_of(turn: Turn, mask: Mask) -> str:
 def result_of(turn: Turn, reply: str, mask: Mask, *, start: TurnStart, changed_files: bool, now: datetime) -> TurnEnd:
     tally = turn.tally
     failure = failure_of(turn, mask, changed_files=changed_files, now=now)
-    # A reviewer's word can end the run, so only its very last counts.
-    marked = reply if start.role != "verify" else ending_of(reply) if tally.reply_is_last else ""
+    marked = reply
+    if start.role == "verify":  # A reviewer's word can end the run, so only its very last counts.
+        marked = ending_of(reply) if tally.reply_is_last else ""
     was_cut = tally.end == events.End("length") and not failure
     return TurnEnd(
         **vars(tally.spend),
@@ -56,9 +57,9 @@ def failure_of(turn: Turn, mask: Mask, *, changed_files: bool, now: datetime) ->
 
 
 def _error(turn: Turn, changed_files: bool) -> events.Error | None:
-    """From the error channel, the final event and the exit code together; never from the text of a healthy turn."""
+    """Find the turn's error in its error channel, its final event and its exit code."""
     agent, tally = turn.agent, turn.tally
-    stderr = plain(agent.stderr.decode(errors="replace")).strip()
+    stderr = plain(agent.stderr_tail.decode(errors="replace")).strip()
     if tally.error and turn.cut in (None, "timeout"):
         return tally.error
     if turn.cut:

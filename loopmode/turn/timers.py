@@ -26,7 +26,7 @@ class Timers:
     def __init__(self, settings: Settings, now: float) -> None:
         self._settings = settings
         self.turn_deadline = now + settings.turn_timeout
-        self.last_life = now
+        self.last_activity = now
         self.tools: dict[str, RunningTool] = {}
         self._next_shell_seconds: float | None = None
 
@@ -34,8 +34,8 @@ class Timers:
         if isinstance(event, events.ToolCall):
             tool = self.tools[event.id] = RunningTool(event, now, self._settings.tool_timeout)
             if self._next_shell_seconds and _is_shell(event):
-                self._raise(tool, self._next_shell_seconds)
-                if not _asks_for_time(event):
+                self._extend(tool, self._next_shell_seconds)
+                if not _runs_loop_timeout(event):
                     self._next_shell_seconds = None
         elif isinstance(event, events.ToolResult):
             self.tools.pop(event.id, None)
@@ -45,23 +45,23 @@ class Timers:
     def allow_next_shell_call(self, seconds: float) -> None:
         self._next_shell_seconds = seconds
         for tool in self.tools.values():
-            if _asks_for_time(tool.call):  # `loop timeout 1h && make` means this very call.
-                self._raise(tool, seconds)
+            if _runs_loop_timeout(tool.call):  # `loop timeout 1h && make` means this very call.
+                self._extend(tool, seconds)
 
     def overdue_tool(self, now: float) -> RunningTool | None:
         return next((tool for tool in self.tools.values() if now >= tool.deadline), None)
 
     def silence(self, now: float) -> float:
         """How much of `idle_timeout` is used up: 1 is all of it."""
-        return 0 if self.tools else (now - self.last_life) / self._settings.idle_timeout
+        return 0 if self.tools else (now - self.last_activity) / self._settings.idle_timeout
 
     def seconds_to_next(self, now: float) -> float:
         idle = self._settings.idle_timeout
-        silences = [self.last_life + idle / 2, self.last_life + idle]
+        silences = [self.last_activity + idle / 2, self.last_activity + idle]
         deadlines = [self.turn_deadline, *([tool.deadline for tool in self.tools.values()] or silences)]
         return min((deadline - now for deadline in deadlines if deadline > now), default=0)
 
-    def _raise(self, tool: RunningTool, seconds: float) -> None:
+    def _extend(self, tool: RunningTool, seconds: float) -> None:
         tool.seconds = max(tool.seconds, seconds)
         self.turn_deadline = max(self.turn_deadline, tool.deadline + AFTER_A_LONG_TOOL_SECONDS)
 
@@ -70,5 +70,5 @@ def _is_shell(call: events.ToolCall) -> bool:
     return bool(_SHELL_NAMES.search(call.name)) or (isinstance(call.args, dict) and "command" in call.args)
 
 
-def _asks_for_time(call: events.ToolCall) -> bool:
+def _runs_loop_timeout(call: events.ToolCall) -> bool:
     return "loop timeout" in str(call.args)

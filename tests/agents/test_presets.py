@@ -40,16 +40,6 @@ def test_each_call_and_each_token_counts_once_and_the_reply_is_the_last_message(
     assert only(Usage, events[: events.index(only(ToolResult, events)[1])]), "nothing was counted in mid-turn"
 
 
-@pytest.mark.parametrize("agent", ["codex", "opencode", "gemini"])
-def test_a_recording_of_the_one_shot_mode_is_read_too(agent):
-    events = played(agent, "one-shot")
-
-    assert tally(events).reply == "Created the file, check passes."
-    assert tally(events).spend.input_tokens == 300
-    assert "sh check.sh" in only(ToolCall, events)[1].args["command"]
-    assert "SCORE: 1" in only(ToolResult, events)[1].output
-
-
 @pytest.mark.parametrize(
     ("agent", "name", "kind", "status"),
     [

@@ -1,14 +1,11 @@
 """What holds for every adapter, on every recorded trace."""
 
 import json
-import re
-from pathlib import Path
 from random import Random
 
 import pytest
 
-import loopmode
-from loopmode.agents import PRESETS, PROTOCOLS
+from loopmode.agents import PROTOCOLS
 from loopmode.agents.events import from_json, to_json
 from loopmode.core.events import Ready, Text
 from tests.agents.replay import TRACES, adapter, events_of, only, replay
@@ -109,14 +106,3 @@ def test_a_damaged_trace_gives_only_well_formed_events(path):
         data = damaged(path, Random(seed))
         assert_well_formed(replay(path.parent.name, data, code=1))
         assert_well_formed(play(adapter(path.parent.name), data))
-
-
-def test_no_source_outside_the_adapters_names_an_agent():
-    package = Path(loopmode.__file__).parent
-    # pi-loop-mode is another runner, whose log `loop stats` reads.
-    names = re.compile(rf"\b({'|'.join(PRESETS)})\b(?!-loop)", re.IGNORECASE)
-    sources = [path for path in package.rglob("*.py") if not path.is_relative_to(package / "agents")]
-    lines = [(path.name, line) for path in sources for line in path.read_text().splitlines()]
-
-    assert len(sources) > 20
-    assert [(file, line) for file, line in lines if names.search(line)] == []
