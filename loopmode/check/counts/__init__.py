@@ -1,0 +1,1 @@
+"""Readers of the summaries that test runners, linters and benchmarks print."""
