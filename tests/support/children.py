@@ -83,7 +83,7 @@ def read(child, until=None):
 def start_runner(folder, argv):
     """A process that runs `argv` under a keeper whose marker is the folder."""
     program = (
-        "import os, sys, pathlib; from loopmode.system.process import *\n"
+        "import os, sys, pathlib; from loopmode.process.spawn import *\n"
         "with Spawner(sys.argv[1]) as keeper:\n"
         "    run(keeper, sys.argv[2:], cwd=pathlib.Path(), env=os.environ, timeout=600, on_output=print)"
     )
