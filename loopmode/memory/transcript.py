@@ -13,7 +13,7 @@ from typing import Any, Literal
 from loopmode.agents.events import to_json
 from loopmode.core import events
 from loopmode.core.settings import Settings
-from loopmode.core.text import count
+from loopmode.core.text import count, one_line
 from loopmode.memory import transcript_files
 from loopmode.memory.pruning import Pruner
 from loopmode.process.background import Background
@@ -75,16 +75,25 @@ class _Appender:
 
 
 class Transcripts:
-    """The one writer. `settings` may be replaced at any time."""
+    """Writes a run's transcripts, as their only writer. `settings` may be replaced at any time.
+
+    `notice` is called, from another thread, with a message for the operator if indexing or pruning fails.
+    """
 
     def __init__(
-        self, layout: Layout, settings: Settings, mask: Callable[[str], str], counted: int | None = None
+        self,
+        layout: Layout,
+        settings: Settings,
+        mask: Callable[[str], str],
+        counted: int | None = None,
+        *,
+        notice: Callable[[str], None] | None = None,
     ) -> None:
         self.settings = settings
-        self._layout, self._mask = layout, mask
+        self._layout, self._mask, self._notice = layout, mask, notice
         self._appender = _Appender()
         self._pruner = Pruner(layout)
-        self._chores: Background[int] = Background(self._do_chores)
+        self._chores: Background[int] = Background(self._index_and_prune, self._pruning_failed)
         self._since_upkeep = 0
         self._text, self._thinking = _Stream(), _Stream()
         self._trailing: list[events.Event] = []  # What has followed the unsaved message, from its end on.
@@ -160,8 +169,13 @@ class Transcripts:
                     self._appender.append(self._page, b"\n")
         self._number = max((record.number for record in transcript_files.read(self._layout, iteration)), default=0)
 
-    def _do_chores(self, iteration: int) -> None:
+    def _index_and_prune(self, iteration: int) -> None:
         self._pruner.run(iteration, self.settings.transcript_total_mb * MB)
+
+    def _pruning_failed(self, error: Exception) -> None:
+        if self._notice:
+            reason = one_line(self._mask(str(error)))
+            self._notice(f"The transcripts could not be indexed or pruned, and may pass transcript_total_mb: {reason}")
 
     def _save_message(self, *, runaway: bool = False) -> None:
         (thinking, thinking_dropped), (text, dropped) = self._thinking.take(), self._text.take()

@@ -11,14 +11,14 @@ _FAULT_CODES = (1, 2)  # In `loop`, and in the setup.
 
 
 class AlertPicker:
-    """Hears every entry in order, so that a limit is announced once and not at each probe."""
+    """Turns log entries into alerts. It sees all in order, so that a limit is announced once, not at each probe."""
 
     def __init__(self) -> None:
         self._on_fallback = False
         self._limited: set[bool] = set()  # By `_on_fallback`: the two agents have their own limits.
 
     def pick(self, entry: records.Entry) -> list[dict[str, Any]]:
-        """Each alert is the entry's fields, with the alert's name as `event`, and a `message`."""
+        """The alerts for an entry. Each is the entry's fields, with the alert's name as `event`, and a `message`."""
         found = self._names_and_messages(entry.record)
         return [{**records.to_fields(entry), "event": name, "message": message} for name, message in found]
 

@@ -25,6 +25,7 @@ Alert = dict[str, Any]
 
 
 def validate(settings: Settings) -> None:
+    """Raise UsageError unless Apprise is installed and can read every `--notify` URL."""
     if not settings.notify:
         return
     if importlib.util.find_spec("apprise") is None:
@@ -39,7 +40,10 @@ def validate(settings: Settings) -> None:
 
 
 class _Delivery:
-    """Each method returns what went wrong, if anything. A URL is a secret, so it is named by its position."""
+    """Runs the hook or the Apprise sender. Each method returns what went wrong, if anything.
+
+    A URL is a secret, so it is named by its position.
+    """
 
     def __init__(self, spawner: Spawner, folder: Path, env: Mapping[str, str]) -> None:
         self.cancelled = False
@@ -61,14 +65,19 @@ class _Delivery:
 
     def _run(self, argv: Sequence[str], message: object, on_output: Callable[[Stdout | Stderr], None]) -> Finished:
         return run(
-            self._spawner, argv, cwd=self._folder, env=self._env, timeout=DELIVERY_SECONDS,
+            self._spawner,
+            argv,
+            cwd=self._folder,
+            env=self._env,
+            timeout=DELIVERY_SECONDS,
             input=json.dumps(message, default=vars).encode() + b"\n",
-            on_output=on_output, cancelled=lambda: self.cancelled,
-        )  # fmt: skip
+            on_output=on_output,
+            cancelled=lambda: self.cancelled,
+        )
 
 
 class Alerts:
-    """A journal listener. The hook and Apprise each have a thread, so that neither waits for the other."""
+    """Delivers the alerts of log entries. The hook and Apprise each have a thread, so neither waits for the other."""
 
     def __init__(
         self,
@@ -86,8 +95,8 @@ class Alerts:
         self._noticed: set[str] = set()
         self._picker = AlertPicker()
         self._delivery = _Delivery(spawner, folder, env)
-        self._hooks: Background[tuple[str, Alert]] = Background(self._run_hook)
-        self._notifications: Background[tuple[Sequence[str], Alert]] = Background(self._notify)
+        self._hooks: Background[tuple[str, Alert]] = Background(self._run_hook, self._hook_failed)
+        self._notifications: Background[tuple[Sequence[str], Alert]] = Background(self._notify, self._notify_failed)
 
     def __call__(self, entry: Entry) -> None:
         for picked in self._picker.pick(entry):
@@ -100,8 +109,8 @@ class Alerts:
     def close(self) -> None:
         for seconds in (CLOSING_SECONDS, DELIVERY_SECONDS):  # First to deliver, then for a cancelled child to end.
             deadline = time.monotonic() + seconds
-            for lane in (self._hooks, self._notifications):
-                lane.close(deadline - time.monotonic())
+            for worker in (self._hooks, self._notifications):
+                worker.close(deadline - time.monotonic())
             self._delivery.cancelled = True
 
     def _run_hook(self, item: tuple[str, Alert]) -> None:
@@ -114,6 +123,12 @@ class Alerts:
         body = f"{one_line(alert['message'], 1000)}\nGoal: {one_line(alert['goal'])}"
         if failed := self._delivery.to_apprise(urls, title=title, body=body):
             self._say_once(f"A notification could not be sent to {failed}.")
+
+    def _hook_failed(self, error: Exception) -> None:
+        self._say_once(f"The --on-event command could not be run: {error}")
+
+    def _notify_failed(self, error: Exception) -> None:
+        self._say_once(f"A notification could not be sent: {error}")
 
     def _say_once(self, message: str) -> None:
         if message not in self._noticed and not self._delivery.cancelled:

@@ -1,4 +1,4 @@
-"""The runner's side of one child: its output, its input, and the link to its warden. See `keeper`."""
+"""The runner's side of one child: its output, its input, and the link to its reaper. See `reaper.py`."""
 
 import marshal
 import os
@@ -33,22 +33,33 @@ class Exit:
     code: int  # A negative one is a signal.
 
 
+class KeeperError(OSError):
+    """The keeper or one of its reapers failed. It says nothing about the child, which may never have run."""
+
+    def __str__(self) -> str:
+        return f"loop's own keeper process failed, which is no fault of the command: {super().__str__()}"
+
+
 class Child:
-    """Made by `Keeper.spawn`, and used by one thread at a time. Leaving it as a context manager ends it."""
+    """A running child process, made by `Spawner.spawn`. Leaving it as a context manager ends it.
+
+    Only one thread may use it at a time.
+    """
 
     def __init__(self, link: socket.socket, marker: str) -> None:
         self.pid = 0
         self._link = link
         self._marker = marker
-        self._warden = 0
+        self._reaper = 0
         self._born_at = 0.0
         self._input: Pipe | Keyboard | None = None
         # Unlike `select`, a selector lists stdout and stderr in the order in which they were written to.
         self._outputs = selectors.DefaultSelector()
         self._stdout: os.stat_result | None = None
         self._errno = 0
+        self._fault = ""
         self._code: int | None = None
-        self._exit_given = self._cleared = self._warden_gone = self._ended = False
+        self._exit_given = self._cleared = self._reaper_gone = self._ended = False
 
     def __enter__(self) -> "Child":
         return self
@@ -57,7 +68,7 @@ class Child:
         self.end()
 
     def open_pipes(self) -> list[int]:
-        """Returns the child's ends, for the caller to hand over and close."""
+        """Open pipes for stdin, stdout and stderr. Returns the child's ends, for the caller to hand over and close."""
         (stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr) = os.pipe(), os.pipe(), os.pipe()
         self._input, self._stdout = Pipe(to_stdin), os.fstat(stdout)
         self._listen(from_stdout, Stdout)
@@ -65,15 +76,17 @@ class Child:
         return [stdin, stdout, stderr]
 
     def start(self, argv: list[str], folder: str, env: dict[str, str]) -> bool:
-        """False if no warden answered, so that nothing was started."""
+        """Ask the reaper to start the child. Returns False if no reaper answered, so that nothing was started."""
         request = marshal.dumps((argv, folder, {**env, reaper.MARKER_VARIABLE: self._marker}))
         with suppress(ConnectionError):
             self._link.sendall(reaper.LENGTH.pack(len(request)) + request)
-        while not (self.pid or self._errno or self._warden_gone):
+        while not (self.pid or self._errno or self._reaper_gone):
             self._read_report()
         if self._errno:
             raise OSError(self._errno, os.strerror(self._errno), argv[0] if os.access(folder, os.X_OK) else folder)
-        return bool(self._warden)
+        if not self.pid and (self._fault or self._reaper):
+            raise KeeperError(self._fault or "it was killed while it was starting the command")
+        return bool(self.pid)
 
     def send(self, data: bytes) -> None:
         if self._input:
@@ -86,14 +99,17 @@ class Child:
     def poll(self, timeout: float, wake: Sequence[int] = ()) -> list[Stdout | Stderr | Exit]:
         """Wait for output, the exit, or a readable `wake` descriptor. It may return early with nothing.
 
-        `Exit` comes once, after all that the child wrote, whoever still holds its pipes.
+        `Exit` comes once, after all that the child wrote, whoever still holds its pipes. If the reaper fails before
+        that, this raises `KeeperError`.
         """
         if self._exit_given or self._ended:
             select.select(wake, [], [], max(0, timeout))
             return []
-        if self._code is None:
+        if self._is_running():
             self._wait(timeout, wake)
         if self._code is None:
+            if self._fault:
+                raise KeeperError(self._fault)
             return [*self._read(READ_BYTES)]
         self._exit_given = True
         return [*self._read(LAST_READ_BYTES), Exit(self._code)]
@@ -106,35 +122,39 @@ class Child:
         if isinstance(self._input, Pipe):
             self._input.close()
         deadline = time.monotonic() + grace
-        while self._code is None and self._discard_output(deadline):
+        while self._is_running() and self._discard_output(deadline):
             pass
         with suppress(OSError):
             self._link.send(reaper.END)
         deadline = time.monotonic() + reaper.KILL_SECONDS + 1
-        while self.pid and not (self._cleared or self._warden_gone) and self._discard_output(deadline):
+        while self.pid and not (self._cleared or self._reaper_gone) and self._discard_output(deadline):
             pass
-        if self._warden and not (self._cleared or self._errno):  # Its warden was killed, or is stopped.
+        if self._reaper and not (self._cleared or self._errno):  # Its reaper failed, was killed, or is stopped.
             from loopmode.process import descendants
 
             descendants.kill_marked(self._marker)
         self._close()
 
     def cpu_seconds(self) -> float:
+        """The CPU time used by the child and all that it started."""
         from loopmode.process import descendants
 
-        return 0 if self._ended or self._warden_gone else descendants.cpu_seconds(self._warden)
+        return 0 if self._ended or self._reaper_gone else descendants.cpu_seconds(self._reaper)
 
     def kill_tool(self, since: float) -> bool:
         """Kill what a tool call seen at `time.time() == since` started. Says whether there was anything."""
         from loopmode.process import descendants
 
-        if self._ended or self._code is not None or self._stdout is None:
+        if self._ended or not self._is_running() or self._stdout is None:
             return False
-        return descendants.kill_tool(self._warden, self.pid, since - self._born_at, self._stdout)
+        return descendants.kill_tool(self._reaper, self.pid, since - self._born_at, self._stdout)
 
     def awaits_input(self) -> bool:
-        """Under a terminal: whether it is sitting on a question."""
-        return self._code is None and isinstance(self._input, Keyboard) and self._input.awaits_input()
+        """Whether a child in a terminal is waiting for the answer to a question."""
+        return self._is_running() and isinstance(self._input, Keyboard) and self._input.awaits_input()
+
+    def _is_running(self) -> bool:
+        return self._code is None and not self._fault
 
     def _attach_terminal(self, childs_end: int, ours: int) -> None:
         for descriptor in (childs_end, ours):
@@ -159,7 +179,10 @@ class Child:
             self._read_report()
 
     def _discard_output(self, deadline: float) -> bool:
-        """A child that is blocked on a full pipe cannot exit. False once the deadline has passed."""
+        """Wait for output and drop it. Returns False once the deadline has passed.
+
+        A child that is blocked on a full pipe cannot exit.
+        """
         if (left := deadline - time.monotonic()) <= 0:
             return False
         self._wait(left)
@@ -199,12 +222,13 @@ class Child:
         except ConnectionError:
             report = b""
         if not report:
-            self._warden_gone = True
-            self._code = -signal.SIGKILL.value if self._code is None else self._code
+            self._reaper_gone = True
+            if self._is_running():  # The reaper was killed, and so the keeper kills the child.
+                self._code = -signal.SIGKILL.value
             return
         match reaper.REPORT.unpack(report):
-            case reaper.WARDEN, pid:
-                self._warden, self._born_at = pid, time.time()
+            case reaper.READY, pid:
+                self._reaper, self._born_at = pid, time.time()
             case reaper.TERMINAL, _:
                 self._attach_terminal(*descriptors)
             case reaper.STARTED, pid:
@@ -215,6 +239,9 @@ class Child:
                 self._code = code
             case reaper.CLEAR, _:
                 self._cleared = True
+            case reaper.FAULT, length:
+                self._fault = self._link.recv(length, socket.MSG_WAITALL).decode(errors="replace")
+                self._reaper_gone = True
 
     def _close(self) -> None:
         for stream in self._outputs.get_map().values():

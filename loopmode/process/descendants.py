@@ -35,7 +35,7 @@ def _search(belongs: Callable[[int, str], bool]) -> dict[psutil.Process, str]:
 
 
 def descendants(marker: str, session: int) -> list[int]:
-    """For a warden that cannot adopt orphans: its descendants, and whatever has its child's session or marker."""
+    """List this process's descendants, and whatever has this session or marker. For a reaper that cannot adopt."""
 
     def belongs(pid: int, found: str) -> bool:
         with suppress(OSError):
@@ -48,14 +48,14 @@ def descendants(marker: str, session: int) -> list[int]:
 def kill_marked(marker: str) -> int:
     """Kill what carries a keeper's marker or one child's, and wait until it is gone. Returns how many there were.
 
-    Keepers and wardens are spared: they hold the unmarked orphans, and they exit by themselves.
+    Keepers and reapers are spared: they hold the unmarked orphans, and they exit by themselves.
     """
-    spawner = marker.partition("#")[0]
+    keeper_marker = marker.partition("#")[0]
     killed: set[psutil.Process] = set()
     deadline = time.monotonic() + KILL_SECONDS
     while time.monotonic() < deadline:
         found = _search(lambda _, other: marker in (other, other.partition("#")[0]))
-        victims = [process for process, other in found.items() if other != spawner]
+        victims = [process for process, other in found.items() if other != keeper_marker]
         if not _kill(victims):
             break
         killed.update(victims)
@@ -64,7 +64,7 @@ def kill_marked(marker: str) -> int:
 
 
 def wait_for_exit(pid: int) -> None:
-    """Of a process that is not our child. A zombie has exited."""
+    """Wait until a process that is not our child has exited. A zombie has."""
     deadline = time.monotonic() + KILL_SECONDS
     with suppress(psutil.Error):
         while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
@@ -80,11 +80,11 @@ def _kill(processes: Iterable[psutil.Process]) -> bool:
     return any_killed
 
 
-def cpu_seconds(warden: int) -> float:
-    """Of everything under a warden, living or reaped."""
+def cpu_seconds(reaper: int) -> float:
+    """Add up the CPU time of every process under a reaper, living or reaped."""
     total = 0.0
     with suppress(psutil.Error):
-        root = psutil.Process(warden)
+        root = psutil.Process(reaper)
         for process in (root, *root.children(recursive=True)):
             with suppress(psutil.Error):
                 times = process.cpu_times()
@@ -93,8 +93,8 @@ def cpu_seconds(warden: int) -> float:
     return total
 
 
-def kill_tool(warden: int, agent: int, seconds_in: float, output: os.stat_result) -> bool:
-    """Kill what a tool call started, given that it was announced `seconds_in` after the warden's birth.
+def kill_tool(reaper: int, agent: int, seconds_in: float, output: os.stat_result) -> bool:
+    """Kill what a tool call started, given that it was announced `seconds_in` after the reaper's birth.
 
     `output` identifies the agent's stdout. What writes there and is no younger than the call is the agent or its
     launcher. Whatever else is older than the call is one of its servers, unless nothing younger explains the call.
@@ -102,7 +102,7 @@ def kill_tool(warden: int, agent: int, seconds_in: float, output: os.stat_result
     ages: dict[psutil.Process, float] = {}  # At the announcement, so negative for what was born after it.
     parents: dict[psutil.Process, int] = {}
     with suppress(psutil.Error):
-        root = psutil.Process(warden)
+        root = psutil.Process(reaper)
         for process in root.children(recursive=True):
             with suppress(psutil.Error):
                 parents[process] = process.ppid()
@@ -114,7 +114,7 @@ def kill_tool(warden: int, agent: int, seconds_in: float, output: os.stat_result
 
     recent = {process.pid: process for process in ages if ages[process] < REPORT_LAG_SECONDS and not is_agent(process)}
     tops = [process for process in recent.values() if parents[process] not in recent]
-    attached = [ages[process] for process in tops if parents[process] != warden]
+    attached = [ages[process] for process in tops if parents[process] != reaper]
     oldest = max(CLOCK_SLACK_SECONDS, min(attached, default=0))
     victims = [process for process in tops if ages[process] <= oldest]
     for victim in victims:

@@ -1,14 +1,14 @@
 """The keeper: a small program that outlives the runner just long enough to end everything that it started.
 
-    runner ── keeper ─┬─ warden ── agent ── tools, daemons
-                      └─ warden ── check
+    runner ── keeper ─┬─ reaper ── agent ── tools, daemons
+                      └─ reaper ── check
 
-For each child the runner hands the keeper a socket, the link, and the keeper forks a warden. A warden is a subreaper,
+For each child the runner hands the keeper a socket, the link, and the keeper forks a reaper. A reaper is a subreaper,
 so an orphan comes back to it whatever session or environment it has moved to. It ends them all when the runner asks,
 or when the link closes, which the kernel sees to if the runner is killed. The keeper is a subreaper too, for the
-orphans of a killed warden. macOS has no subreapers: there a warden searches by session, parentage and marker.
+orphans of a killed reaper. macOS has no subreapers: there a reaper searches by session, parentage and marker.
 
-It runs as `python -IS keeper.py`, and a fork costs what the process weighs, so only the standard library is imported
+It runs as `python -IS reaper.py`, and a fork costs what the process weighs, so only the standard library is imported
 up front.
 """
 
@@ -25,15 +25,21 @@ import subprocess
 import sys
 import time
 
-MARKER_VARIABLE = "LOOP_LINEAGE"  # MARKER in a keeper and its wardens; MARKER#ID in a child and what it starts.
+MARKER_VARIABLE = "LOOP_LINEAGE"  # MARKER in a keeper and its reapers; MARKER#ID in a child and what it starts.
 TERM_SECONDS = 2.0  # From TERM to KILL.
 ORPHANED_TERM_SECONDS = 0.1  # The same once the runner is gone, since the next one may be starting.
 KILL_SECONDS = 10.0  # A process stuck in the kernel is given up on.
 
-# The runner sends a request, preceded by its length, and later END. A warden sends reports: a kind and a number.
+# The runner sends a request, preceded by its length, and later END. A reaper sends reports: a kind and a number.
 LENGTH, REPORT = struct.Struct("!I"), struct.Struct("!ci")
 END = b"."
-WARDEN, TERMINAL, STARTED, FAILED, EXITED, CLEAR = b"w", b"t", b"s", b"f", b"x", b"c"
+READY = b"r"  # The reaper's pid.
+TERMINAL = b"t"  # No number: both ends of the child's terminal come with it.
+STARTED = b"s"  # The child's pid.
+FAILED = b"f"  # The errno with which the child could not be executed.
+EXITED = b"x"  # The child's exit code.
+CLEAR = b"c"  # No number: no process is left.
+FAULT = b"!"  # The length of the text that follows, which is an exception in the reaper itself.
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SIGNALS = [int(number) for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
@@ -73,7 +79,7 @@ def _signal_all(pids: list[int], number: int) -> None:
 
 
 def _reap() -> tuple[dict[int, int], bool]:
-    """The exit codes of the children that have ended, and whether any child is left."""
+    """Reap the children that have ended. Returns their exit codes, and whether any child is left."""
     codes: dict[int, int] = {}
     try:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -83,8 +89,8 @@ def _reap() -> tuple[dict[int, int], bool]:
     return codes, True
 
 
-def _child_bell() -> tuple[int, int]:
-    """A pipe that becomes readable when a child ends."""
+def _wakeup_pipe() -> tuple[int, int]:
+    """Make a pipe that becomes readable when a child ends."""
     wakeup, write_end = os.pipe()
     os.set_blocking(write_end, False)
     signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
@@ -96,14 +102,14 @@ class ChildReaper:
 
     def __init__(self, link: socket.socket) -> None:
         self._link = link
-        self._wakeup, _ = _child_bell()
+        self._wakeup, _ = _wakeup_pipe()
         self._adopts = adopt_orphans()
         self._child = 0
         self._marker = ""
         self._runner_alive = True
 
     def serve(self, streams: list[int]) -> None:
-        self._report(WARDEN, os.getpid())
+        self._report(READY, os.getpid())
         (length,) = LENGTH.unpack(self._link.recv(LENGTH.size, socket.MSG_WAITALL))
         argv, folder, env = marshal.loads(self._link.recv(length, socket.MSG_WAITALL))
         self._marker = env[MARKER_VARIABLE]
@@ -134,7 +140,7 @@ class ChildReaper:
         return self._process.pid
 
     def _start_in_terminal(self, argv: list[str], env: dict[str, str]) -> int:
-        """Both ends of the terminal go to the runner: the child's first, then its own."""
+        """Start the child in a terminal, and send both ends of it to the runner, the child's end first."""
         import pexpect
 
         try:
@@ -157,7 +163,7 @@ class ChildReaper:
             self._runner_alive = False
 
     def _wait(self, seconds: float | None) -> bool:
-        """Sleep until a child ends or the link stirs. Says whether it is time to end them all."""
+        """Sleep until a child ends or the link is readable. Says whether it is time to end all processes."""
         link = self._link.fileno()
         ready, _, _ = select.select([self._wakeup, link] if self._runner_alive else [self._wakeup], [], [], seconds)
         if self._wakeup in ready:
@@ -184,6 +190,7 @@ class ChildReaper:
         return descendants(self._marker, session=self._child)
 
     def _end_all(self) -> None:
+        """Send TERM and then KILL to all that the child started, until nothing is left."""
         began = time.monotonic()
         asked = False
         while self._collect() and (waited := time.monotonic() - began) < KILL_SECONDS:
@@ -201,16 +208,27 @@ class ChildReaper:
         self._report(CLEAR, 0)
 
 
-def _fork_warden(descriptors: list[int], inherited: tuple[int, ...]) -> int:
+def _report_fault(link: socket.socket, error: Exception) -> None:
+    """Kill this reaper's descendants, and send the runner the exception that ended the reaper."""
+    _signal_all(_with_descendants(_children(os.getpid())), signal.SIGKILL)
+    text = f"{type(error).__name__}: {error}".encode(errors="replace")
+    link.sendall(REPORT.pack(FAULT, len(text)) + text)
+
+
+def _fork_reaper(descriptors: list[int], inherited: tuple[int, ...]) -> int:
+    """Fork a reaper, and return its pid. `descriptors` are its link and then the child's streams."""
     if pid := os.fork():
         return pid
     try:
+        link = socket.socket(fileno=descriptors[0])
         for descriptor in inherited:
             os.close(descriptor)
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        ChildReaper(socket.socket(fileno=descriptors[0])).serve(descriptors[1:])
+        ChildReaper(link).serve(descriptors[1:])
         os._exit(0)
+    except Exception as error:
+        _report_fault(link, error)
     finally:
         os._exit(1)
 
@@ -226,22 +244,22 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     control = socket.socket(fileno=os.dup(0))
     os.dup2(1, 0)
-    wakeup, write_end = _child_bell()
+    wakeup, write_end = _wakeup_pipe()
     adopts = adopt_orphans()
-    wardens: set[int] = set()
+    reapers: set[int] = set()
     while True:
         ready, _, _ = select.select([wakeup, control.fileno()], [], [])
         if wakeup in ready:
             os.read(wakeup, 4096)
-            wardens -= _reap()[0].keys()
+            reapers -= _reap()[0].keys()
             if adopts:
-                strays = [pid for pid in _children(os.getpid()) if pid not in wardens]
+                strays = [pid for pid in _children(os.getpid()) if pid not in reapers]
                 _signal_all(_with_descendants(strays), signal.SIGKILL)
         if control.fileno() in ready:
             _, descriptors, _, _ = socket.recv_fds(control, 1, 4)
             if not descriptors:
-                os._exit(0)  # Each warden sees its own link close.
-            wardens.add(_fork_warden(descriptors, (control.fileno(), wakeup, write_end)))
+                os._exit(0)  # Each reaper sees its own link close.
+            reapers.add(_fork_reaper(descriptors, (control.fileno(), wakeup, write_end)))
             for descriptor in descriptors:
                 os.close(descriptor)
 

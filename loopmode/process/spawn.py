@@ -1,6 +1,5 @@
 """The one way to run a child: agents, checks, writers and hooks. Nothing that it starts outlives it."""
 
-import errno
 import os
 import socket
 import subprocess
@@ -13,16 +12,66 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopmode.process import reaper
-from loopmode.process.child import Child, Exit, Stderr, Stdout
+from loopmode.process.child import Child, Exit, KeeperError, Stderr, Stdout
 
-__all__ = ["Child", "Exit", "Finished", "Spawner", "Stderr", "Stdout", "kill_leftovers", "never", "run", "shell"]
+__all__ = [
+    "Child",
+    "Exit",
+    "Finished",
+    "KeeperError",
+    "Spawner",
+    "Stderr",
+    "Stdout",
+    "kill_leftovers",
+    "never",
+    "run",
+    "shell",
+]
 
 KEEPER_COMMAND = (sys.executable, "-IS", reaper.__file__)
 
 
 def _label(marker: str) -> str:
-    """Any text as an environment value without the `#` that sets off a child's ID."""
+    """Turn any text into an environment value, without the `#` that sets off a child's ID."""
     return ascii(marker).strip("'").replace("#", r"\x23")
+
+
+class _Keeper:
+    """One keeper process, and the socket on which it is handed links."""
+
+    def __init__(self, marker: str) -> None:
+        self._control, keepers_end = socket.socketpair()
+        libraries = [str(Path(__file__).parents[2]), *filter(os.path.isabs, sys.path)]
+        with keepers_end:
+            try:
+                self._process = subprocess.Popen(
+                    [*KEEPER_COMMAND, *libraries],
+                    stdin=keepers_end.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    cwd="/",
+                    env={**os.environ, reaper.MARKER_VARIABLE: marker},
+                    start_new_session=True,
+                )
+            except OSError as error:
+                self._control.close()
+                raise KeeperError(str(error)) from error
+
+    def hand_over(self, descriptors: list[int]) -> None:
+        """Send the keeper a link and a child's streams. A dead keeper shows as a link that nobody answers."""
+        with suppress(OSError):
+            socket.send_fds(self._control, [b"."], descriptors)
+
+    def stop(self) -> str:
+        """Kill the keeper. Returns the last line of its stderr, which names the exception if it had failed."""
+        self._control.close()
+        self._process.kill()  # Reapers do not need it, and it may still be booting.
+        self._process.wait()
+        assert self._process.stderr
+        with self._process.stderr as stderr:
+            os.set_blocking(stderr.fileno(), False)  # Reapers that are still running hold it open.
+            written = stderr.read() or b""
+        return written.decode(errors="replace").strip().rpartition("\n")[2]
 
 
 class Spawner:
@@ -31,70 +80,63 @@ class Spawner:
     def __init__(self, marker: str) -> None:
         self._marker = _label(marker)
         self._mutex = threading.Lock()
-        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._keeper: _Keeper | None = None
 
     def __enter__(self) -> "Spawner":
-        self._control()  # It boots while the runner does.
+        self._running_keeper()  # It boots while the runner does.
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._mutex:
-            self._stop()
+        if self._keeper:
+            self._stop(self._keeper)
 
     def spawn(self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], pty: bool = False) -> Child:
-        """Raises OSError if it cannot be executed. The program is looked up in `env`'s PATH."""
-        for _ in range(2):
-            with self._mutex:
-                control = self._control()
-            link, wardens_end = socket.socketpair()
+        """Start a child. The program is looked up in `env`'s PATH.
+
+        Raises OSError if it cannot be executed, and its subclass `KeeperError` if the fault is loop's own.
+        """
+        for _ in range(2):  # A keeper that was killed is replaced once.
+            keeper = self._running_keeper()
+            link, reapers_end = socket.socketpair()
             child = Child(link, f"{self._marker}#{os.urandom(6).hex()}")
             with ExitStack() as unless_started:
                 unless_started.callback(child.end)
-                with wardens_end:
-                    self._hand_over(control, wardens_end, [] if pty else child.open_pipes())
+                with reapers_end:
+                    self._hand_over(keeper, reapers_end, [] if pty else child.open_pipes())
                 if child.start(list(argv), str(cwd.absolute()), dict(env)):
                     unless_started.pop_all()
                     return child
-            with self._mutex:
-                if self._running and self._running[1] is control:  # Or another thread has replaced it already.
-                    self._stop()
-        raise OSError(errno.ECHILD, "the keeper process could not start it", argv[0])
+            if fault := self._stop(keeper):
+                raise KeeperError(fault)
+        raise KeeperError("it ended twice without an answer")
 
-    def _hand_over(self, control: socket.socket, link: socket.socket, streams: list[int]) -> None:
+    def _hand_over(self, keeper: _Keeper, link: socket.socket, streams: list[int]) -> None:
         try:
-            with self._mutex, suppress(OSError):  # A dead keeper shows as a link that nobody answers.
-                socket.send_fds(control, [b"."], [link.fileno(), *streams])
+            with self._mutex:
+                keeper.hand_over([link.fileno(), *streams])
         finally:
             for stream in streams:
                 os.close(stream)
 
-    def _control(self) -> socket.socket:
-        if self._running is None:
-            ours, theirs = socket.socketpair()
-            libraries = [str(Path(__file__).parents[2]), *filter(os.path.isabs, sys.path)]
-            with theirs:
-                process = subprocess.Popen(
-                    [*KEEPER_COMMAND, *libraries],
-                    stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    cwd="/",
-                    env={**os.environ, reaper.MARKER_VARIABLE: self._marker},
-                    start_new_session=True,
-                )
-            self._running = process, ours
-        return self._running[1]
+    def _running_keeper(self) -> _Keeper:
+        with self._mutex:
+            if self._keeper is None:
+                self._keeper = _Keeper(self._marker)
+            return self._keeper
 
-    def _stop(self) -> None:
-        if self._running:
-            (process, control), self._running = self._running, None
-            control.close()
-            process.kill()  # Wardens do not need it, and it may still be booting.
-            process.wait()
+    def _stop(self, keeper: _Keeper) -> str:
+        """Stop this keeper, unless another thread has done so. Returns its fault, if it had one."""
+        with self._mutex:
+            if self._keeper is not keeper:
+                return ""
+            self._keeper = None
+            return keeper.stop()
 
 
 @dataclass(frozen=True)
 class Finished:
+    """How a child of `run` ended."""
+
     code: int | None  # None if it timed out or was cancelled.
     timed_out: bool = False
     cancelled: bool = False
@@ -150,7 +192,10 @@ def kill_leftovers(marker: str) -> int:
 
 
 def _is_marked_in_proc(label: str) -> bool:
-    """Nearly every start finds nothing, and this says so in a tenth of the time that importing psutil takes."""
+    """Whether any process has this marker in its environment.
+
+    Every start asks, and nearly always finds nothing. This takes a tenth of the time of importing and using psutil.
+    """
     wanted = f"{reaper.MARKER_VARIABLE}={label}".encode()
     for entry in Path("/proc").iterdir():
         with suppress(OSError):

@@ -26,6 +26,8 @@ _MENU = re.compile(
 
 
 class Pipe:
+    """Writes to a child's stdin pipe as fast as the child reads."""
+
     def __init__(self, descriptor: int) -> None:
         os.set_blocking(descriptor, False)
         self.descriptor = descriptor
@@ -38,7 +40,7 @@ class Pipe:
             self.write()
 
     def finish(self) -> None:
-        """The end of input follows whatever is still unsent."""
+        """Close the pipe once all that is unsent has been written."""
         self._finished = True
         self.write()
 
@@ -79,7 +81,7 @@ class Keyboard:
         self._typing = bytearray()
         self._screen = ""
         self._begun = self._finished = self._closed = False
-        self._stirred_at = self._typed_at = time.monotonic()
+        self._active_at = self._typed_at = time.monotonic()
 
     def send(self, data: bytes) -> None:
         if not self._finished:
@@ -93,7 +95,7 @@ class Keyboard:
     def saw(self, output: bytes) -> None:
         if text := plain(output[-2 * SCREEN_CHARACTERS :].decode(errors="replace")):  # Not just a blinking cursor.
             self._screen = (self._screen + text)[-SCREEN_CHARACTERS:]
-            self._stirred_at = time.monotonic()
+            self._active_at = time.monotonic()
 
     def is_holding_back(self) -> bool:
         return bool(self._untyped)
@@ -115,10 +117,10 @@ class Keyboard:
             return
         except OSError:  # The child hung up.
             self._typing.clear()
-        self._stirred_at = self._typed_at = time.monotonic()
+        self._active_at = self._typed_at = time.monotonic()
 
     def awaits_input(self) -> bool:
-        if self._closed or time.monotonic() - self._stirred_at < QUESTION_SECONDS:
+        if self._closed or time.monotonic() - self._active_at < QUESTION_SECONDS:
             return False
         if self._asks_to_confirm():
             return self._is_read() or not self._in_line_mode() or not self._screen.endswith("\n")
@@ -135,7 +137,7 @@ class Keyboard:
     def _may_type(self) -> bool:
         now = time.monotonic()
         listening = self._is_read() or not self._in_line_mode()
-        settled = listening and now - self._stirred_at >= SETTLE_SECONDS
+        settled = listening and now - self._active_at >= SETTLE_SECONDS
         return (settled or now - self._typed_at >= PATIENCE_SECONDS) and not self._asks_to_confirm()
 
     def _asks_to_confirm(self) -> bool:
@@ -149,7 +151,10 @@ class Keyboard:
             return True
 
     def _is_read(self) -> bool:
-        """Linux lets one reader at a time into a terminal, so an empty read is refused while another is waiting."""
+        """Whether the child is blocked in a read of the terminal.
+
+        Linux lets in one reader at a time, so an empty read is refused while another is waiting.
+        """
         try:
             os.read(self._childs_end, 0)
         except OSError as error:

@@ -17,11 +17,14 @@ from loopmode.views.live import terminal
 
 DRAIN_SECONDS = 5
 STDOUT, STDERR = 1, 2
-Line = tuple[str, int]  # The text, and where it goes.
+_Printout = tuple[str, int]  # The text, and where it goes.
 
 
 class Console(Display):
-    """Once the run is under way, lines are written on a thread, so that a stalled reader cannot stall it."""
+    """Shows a run's log entries as they are written.
+
+    Once the run is under way, lines are written on a thread, so that a stalled reader cannot stall it.
+    """
 
     def __init__(
         self, layout: Layout, *, live: bool = True, hints: bool = True, on_start: Callable[[], None] | None = None
@@ -30,8 +33,8 @@ class Console(Display):
         self._layout, self._may_go_live, self._on_start = layout, live, on_start
         self._progress = ExitStack()
         self._advance = self._progress.enter_context(progress.first_snapshot())
-        self._printer: Background[Line] | None = None
-        self._put: Callable[[Line], None] = _write
+        self._printer: Background[_Printout] | None = None
+        self._put: Callable[[_Printout], None] = _write
         self._view: threading.Thread | None = None
         self._over = threading.Event()
 
@@ -50,7 +53,7 @@ class Console(Display):
     def started(self) -> None:
         if self._on_start:
             self._on_start()
-        self._printer = Background(_write)
+        self._printer = Background(_write, _report_fault)
         self._put = self._printer.put
         if self._may_go_live and terminal.available():
             from loopmode.views.live import app
@@ -76,8 +79,12 @@ class Console(Display):
             self._view.join()
 
 
-def _write(line: Line) -> None:
-    """Unbuffered, and indifferent to a reader that has gone or a disk that is full."""
+def _report_fault(error: Exception) -> None:
+    _write((f"loop: a line could not be printed: {plain(str(error))}", STDERR))
+
+
+def _write(line: _Printout) -> None:
+    """Write a line unbuffered. A reader that has gone, or a full disk, is no error."""
     text, descriptor = line
     data = (text + "\n").encode(errors="replace")
     with suppress(OSError):

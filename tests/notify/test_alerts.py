@@ -1,6 +1,5 @@
 import json
 import sys
-import threading
 
 import pytest
 
@@ -9,7 +8,6 @@ from loopmode.core.records import Entry, Failed, Failure, Iteration, Notice, Sto
 from loopmode.core.settings import Settings
 from loopmode.notify import send
 from loopmode.notify.alerts import AlertPicker
-from loopmode.process.background import BACKLOG, Background
 from tests.support.children import is_alive
 from tests.support.inbox_server import receiving
 from tests.support.project import wait_for
@@ -103,23 +101,3 @@ def test_notify_without_apprise_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "apprise", None)
     with pytest.raises(UsageError, match=r"loopmode\[notify\]"):
         send.validate(Settings(notify=("json://127.0.0.1/fine",)))
-
-
-def test_background_work_survives_errors():
-    handled = []
-    background = Background(lambda item: handled.append(1 / item))
-    for item in (1, 0, 2):
-        background.put(item)
-    background.close(60)
-    assert handled == [1, 0.5]
-
-
-def test_background_work_that_falls_behind_keeps_the_newest():
-    gate, handled = threading.Event(), []
-    background = Background(lambda item: (gate.wait(), handled.append(item)))
-    for item in range(3 * BACKLOG):
-        background.put(item)
-    gate.set()
-    background.close(60)
-    assert len(handled) <= BACKLOG + 1
-    assert handled[-1] == 3 * BACKLOG - 1

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from loopmode.process import reaper
-from loopmode.process.spawn import Child, Exit, Finished, Spawner, Stderr, Stdout, kill_leftovers, run, shell
+from loopmode.process.spawn import Exit, Finished, KeeperError, Spawner, Stderr, Stdout, kill_leftovers, run, shell
 from tests.support.children import (
     EVERY_KIND,
     FINDABLE,
@@ -31,6 +31,19 @@ def spawn(spawner, tmp_path, env):
         return spawner.spawn(shell(command) if isinstance(command, str) else command, cwd=tmp_path, env=env)
 
     return start
+
+
+@pytest.fixture
+def alter_keeper(monkeypatch):
+    """Make new keepers run this code in their own module before they serve."""
+
+    def alter(code):
+        program = (
+            f"import runpy; main = runpy.run_path({reaper.__file__!r})['main'];exec({code!r}, main.__globals__); main()"
+        )
+        monkeypatch.setattr("loopmode.process.spawn.KEEPER_COMMAND", (*PYTHON, "-c", program))
+
+    return alter
 
 
 def test_output_comes_before_the_one_exit(spawn):
@@ -160,17 +173,43 @@ def test_ending_one_child_spares_another(spawn, tmp_path):
 
 
 @pytest.mark.parametrize("stays", [True, False])
-def test_without_subreapers_it_searches(tmp_path, env, monkeypatch, stays):
-    program = (
-        f"import runpy; main = runpy.run_path({reaper.__file__!r})['main'];"
-        "main.__globals__['adopt_orphans'] = lambda: False; main()"
-    )
-    monkeypatch.setattr("loopmode.process.spawn.KEEPER_COMMAND", (*PYTHON, "-c", program))
+def test_without_subreapers_it_searches(tmp_path, env, alter_keeper, stays):
+    alter_keeper("adopt_orphans = lambda: False")
     brood = Brood(tmp_path, FINDABLE, stays=stays)
     with Spawner(str(tmp_path)) as spawner, spawner.spawn(brood.argv, cwd=tmp_path, env=env) as child:
         brood.wait()
         assert stays or read(child) == (b"", 0)
     assert brood.alive() == []
+
+
+BROKEN = "def broken(*_, **__): raise NotImplementedError('not in this build')\n"
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["broken()", "os.fork = broken", "ChildReaper.__init__ = broken", "subprocess.Popen = broken"],
+    ids=["keeper boots", "keeper forks", "reaper boots", "reaper starts the child"],
+)
+def test_a_fault_before_the_start_is_loops_own(tmp_path, env, alter_keeper, fault):
+    alter_keeper(BROKEN + fault)
+    with Spawner(str(tmp_path)) as spawner, pytest.raises(KeeperError) as raised:
+        spawner.spawn(["true"], cwd=tmp_path, env=env)
+    assert str(raised.value).startswith("loop's own keeper process failed")
+    assert str(raised.value).endswith("NotImplementedError: not in this build")
+
+
+def test_a_fault_after_the_start_is_loops_own_and_leaves_nothing(tmp_path, env, alter_keeper):
+    alter_keeper(BROKEN + "os.waitstatus_to_exitcode = broken")
+    brood = Brood(tmp_path, FINDABLE, stays=False)
+    with Spawner(str(tmp_path)) as spawner, pytest.raises(KeeperError, match="not in this build"):
+        run(spawner, brood.argv, cwd=tmp_path, env=env, timeout=60, on_output=print)
+    assert kill_leftovers(str(tmp_path)) == 0
+
+
+def test_a_keeper_that_cannot_be_executed_is_loops_own_fault(tmp_path, env, monkeypatch):
+    monkeypatch.setattr("loopmode.process.spawn.KEEPER_COMMAND", (str(tmp_path / "removed-python"),))
+    with pytest.raises(KeeperError, match="removed-python"):
+        Spawner(str(tmp_path)).spawn(["true"], cwd=tmp_path, env=env)
 
 
 def test_nothing_outlives_a_killed_runner(tmp_path):
@@ -182,18 +221,19 @@ def test_nothing_outlives_a_killed_runner(tmp_path):
     wait_for(lambda: not any(map(is_alive, sleepers + others)))
 
 
-def test_nothing_outlives_a_runner_that_dies_before_it_hears_of_the_start(spawn, tmp_path, monkeypatch):
-    def die(_):
+def test_nothing_outlives_a_runner_that_dies_before_it_hears_of_the_start(spawn, tmp_path):
+    def die(*_):
         raise InterruptedError
 
     with spawn("cat") as first:
         program = psutil.Process(first.pid).parent().parent()
-    monkeypatch.setattr(Child, "_read_report", die)
     program.suspend()
+    handler = signal.signal(signal.SIGALRM, die)
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
     with pytest.raises(InterruptedError):
         spawn("sleep 600")
+    signal.signal(signal.SIGALRM, handler)
     program.resume()
-    monkeypatch.undo()
     spawn("true").end()
     try:
         wait_for(lambda: not program.children(), seconds=10)
@@ -201,7 +241,7 @@ def test_nothing_outlives_a_runner_that_dies_before_it_hears_of_the_start(spawn,
         kill_leftovers(str(tmp_path))
 
 
-def test_sweep_ends_what_is_left_when_the_keeper_was_killed_too(tmp_path, spawn):
+def test_kill_leftovers_ends_what_is_left_when_the_keeper_was_killed_too(tmp_path, spawn):
     brood = Brood(tmp_path, FINDABLE, stays=True)
     marker = tmp_path / "first"
     marker.mkdir()
@@ -215,14 +255,14 @@ def test_sweep_ends_what_is_left_when_the_keeper_was_killed_too(tmp_path, spawn)
         assert is_alive(bystander.pid)
 
 
-def test_a_killed_warden_is_a_killed_child(spawn, tmp_path):
+def test_a_killed_reaper_is_a_killed_child(spawn, tmp_path):
     brood = Brood(tmp_path, stays=False)
     with spawn(f"{brood.command}; kill -9 $PPID; sleep 600") as child:
         assert read(child) == (b"", -signal.SIGKILL)
     wait_for(lambda: brood.alive() == [])
 
 
-def test_a_warden_shrugs_off_term(spawn):
+def test_a_reaper_survives_term(spawn):
     with spawn("kill $PPID; kill -HUP $PPID; echo on") as child:
         assert read(child) == (b"on\n", 0)
 

@@ -84,16 +84,16 @@ def start_runner(folder, argv):
     """A process that runs `argv` under a keeper whose marker is the folder."""
     program = (
         "import os, sys, pathlib; from loopmode.process.spawn import *\n"
-        "with Spawner(sys.argv[1]) as keeper:\n"
-        "    run(keeper, sys.argv[2:], cwd=pathlib.Path(), env=os.environ, timeout=600, on_output=print)"
+        "with Spawner(sys.argv[1]) as spawner:\n"
+        "    run(spawner, sys.argv[2:], cwd=pathlib.Path(), env=os.environ, timeout=600, on_output=print)"
     )
     return subprocess.Popen([sys.executable, "-c", program, folder, *argv], env={"PATH": os.defpath}, cwd=folder)
 
 
 def kill_with_its_keeper(runner):
     """All are frozen first, so that none of them gets to clean up."""
-    (spawner,) = psutil.Process(runner.pid).children()
-    guards = [psutil.Process(runner.pid), spawner, *spawner.children()]
+    (keeper,) = psutil.Process(runner.pid).children()
+    guards = [psutil.Process(runner.pid), keeper, *keeper.children()]
     for act in (psutil.Process.suspend, psutil.Process.kill):
         for guard in guards:
             act(guard)
