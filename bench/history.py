@@ -43,7 +43,7 @@ def fill(past: Past) -> list[float]:
         past.transcripts.add("check", f"pass\nSCORE: {number}")
         past.transcripts.flush()
         past.recap()
-        specs.judge(past.layout, lambda _: (True, ""))
+        specs.verify_commands(past.layout)
         specs.open_musts(past.layout)
         seconds.append(time.thread_time() - began)
         if number == 20:

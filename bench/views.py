@@ -47,7 +47,7 @@ def long_run(base: Path, length: int) -> Project:
             three[2] = dataclasses.replace(three[2], score=number // 10 + number % 7, new_best=number % 70 == 69)
             file.write(encoded(three, MIDNIGHT + 60 * number))
     (layout.run / "state.json").unlink()
-    with log.Log(layout) as writer:  # Leaves the cache that a runner would.
+    with log.Log(layout, mask=str) as writer:  # Leaves the cache that a runner would.
         writer.append(played[-1])
     return project
 

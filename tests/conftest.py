@@ -32,14 +32,14 @@ def env(tmp_path):
 
 
 @pytest.fixture
-def desk(project, monkeypatch):
+def desk(project, spawner, monkeypatch):
     """The project, worked on from inside this process."""
     for name in list(os.environ):
         monkeypatch.delenv(name)
     for name, value in project.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PYTEST_CURRENT_TEST", "")
-    return Desk(project)
+    return Desk(project, spawner)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import codecs
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from loopmode.core.durations import show_duration
 from loopmode.core.records import Check, CheckStatus
 from loopmode.core.settings import Settings
 from loopmode.core.text import head, plain, tail
-from loopmode.process.spawn import Finished, Spawner, Stderr, Stdout, never, run, shell
+from loopmode.process.commands import Commands
+from loopmode.process.spawn import Stderr, Stdout, shell
 
 OUTPUT_CHARACTERS = 2_000
 EXCERPT_CHARACTERS = 32_000
@@ -37,8 +38,7 @@ class _Output:
         return tail(mask(plain(self._end)).strip("\n"), EXCERPT_CHARACTERS)
 
 
-def _verdict(finished: Finished, timeout: float) -> tuple[CheckStatus, str]:
-    code = finished.code
+def _status(code: int | None, timeout: float) -> tuple[CheckStatus, str]:
     if code is None:
         return "error", f"timed out after {show_duration(timeout)}"
     if code < 0 or code - 128 in _KILLS:
@@ -59,17 +59,15 @@ def _result(status: CheckStatus, detail: str, output: _Output, mask: Callable[[s
 
 
 def run_check(
-    spawner: Spawner,
+    commands: Commands,
     command: str,
     settings: Settings,
     *,
     folder: Path,
     env: Mapping[str, str],
     mask: Callable[[str], str],
-    wake: Sequence[int] = (),
-    cancelled: Callable[[], bool] = never,
-) -> tuple[Check, str] | None:
-    """The result and a longer excerpt of the output, or None if it was cancelled.
+) -> tuple[Check, str]:
+    """Run a check, and return its result and a longer excerpt of its output.
 
     Of several runs, every one must pass, one error makes the whole an error, and most must give a score.
     """
@@ -79,16 +77,13 @@ def run_check(
     for _ in range(settings.check_runs):
         output = _Output(settings.score_regex)
         try:
-            finished = run(
-                spawner, shell(command), cwd=folder, env=env, timeout=settings.check_timeout,
-                on_output=output.add, wake=wake, cancelled=cancelled,
-            )  # fmt: skip
+            code = commands.run(
+                shell(command), cwd=folder, env=env, timeout=settings.check_timeout, on_output=output.add
+            )
         except OSError as error:
             latest = _result("error", f"could not be started: {error}", output, mask)
         else:
-            if finished.cancelled:
-                return None
-            latest = _result(*_verdict(finished, settings.check_timeout), output, mask)
+            latest = _result(*_status(code, settings.check_timeout), output, mask)
         if latest[0].check != "pass" or shown[0].check != "fail":
             shown = latest
         if latest[0].check == "error":

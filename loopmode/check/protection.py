@@ -1,7 +1,7 @@
 """Keeps the check's script, and whatever `--protect` names, as the operator left them."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,26 +9,28 @@ from pathlib import Path
 from loopmode.check.scripts import SUFFIXES, check_scripts
 from loopmode.core.paths import Change, is_cache, is_own, literal_start, matches, parents
 from loopmode.core.settings import Settings
-from loopmode.core.text import plain, some
+from loopmode.core.text import some
 from loopmode.files import checkout, own_output
-from loopmode.files.capture import Capture
-from loopmode.files.snapshots import EMPTY, Snapshots
+from loopmode.files.snapshots import EMPTY
+from loopmode.files.workspace import Workspace
 from loopmode.store.documents import Document
-from loopmode.store.layout import Layout
+from loopmode.store.layout import SitePaths
 
 SPARE_COPY_BYTES = 4_000_000  # Kept in memory, for an agent that deletes `.loop/` as well.
 
 
 @dataclass
 class Reference:
+    """The protected files as the operator left them."""
+
     tree: str = EMPTY  # The snapshot at the time.
     globs: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # Path -> entry.
     stuck: dict[str, str | None] = field(default_factory=dict)  # Path -> the entry that could not be replaced.
 
 
-def stored_reference(layout: Layout) -> Document[Reference]:
-    return Document(layout.site.protected, Reference)
+def stored_reference(paths: SitePaths) -> Document[Reference]:
+    return Document(paths.protected, Reference)
 
 
 def scripts_of(command: str | None, folder: Path) -> list[str]:
@@ -47,53 +49,61 @@ def _is_script(file: Path) -> bool:
 
 
 class Protection:
-    def __init__(self, layout: Layout, folder: Path, capture: Capture, notice: Callable[[str], None]) -> None:
-        self._folder, self._capture, self._notice = folder, capture, notice
-        self._snapshots = Snapshots(layout.site.store)
-        self._document = stored_reference(layout)
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._folder, self._notice = workspace, workspace.folder, workspace.notice
+        self._capture, self._snapshots = workspace.capture, workspace.snapshots
+        self._document = stored_reference(workspace.paths)
         self._reference = self._document.read()
         self._intact = EMPTY  # A snapshot without tampering. Only what has changed since then needs a look.
         self._spare_copies: dict[str, bytes] = {}
         self._keep_spare_copies()
-        capture.include(self._reference.files)
+        self._capture.include(self._reference.files)
 
     def paths(self) -> list[str]:
         return sorted(self._reference.files)
 
+    def entries(self) -> dict[str, str]:
+        return dict(self._reference.files)
+
     def tampered(self) -> list[str]:
-        """Those that could not be put back, and are still as the agent left them."""
+        """The files that could not be put back, and are still as the agent left them."""
         stuck = self._reference.stuck
         return sorted(path for path in stuck if checkout.entry_on_disk(self._folder, path) == stuck[path])
 
-    def adopt(self, tree: str, settings: Settings) -> None:
+    def refresh(self, settings: Settings) -> list[str]:
+        """Protect the files as they are now, and return their paths."""
+        tree = self._workspace.snapshot()
         globs = tuple(glob.removeprefix(f"{self._folder}/") for glob in settings.protect)
         paths = {*self._existing_scripts(settings), *(self._matching(tree, globs) if globs else ())}
         if unmatched := [glob for glob in globs if not any(matches(path, [glob]) for path in paths)]:
-            self._notice(plain(f"--protect matches no file: {some(unmatched)}"))
+            self._notice(f"--protect matches no file: {some(unmatched)}")
         # What the agent left in the way is no edit of the operator's.
         old = self._reference
         stuck = {path: old.stuck[path] for path in self.tampered() if path in paths or old.stuck[path] is None}
         stuck = {path: entry for path, entry in stuck.items() if self._snapshots.has(old.files.get(path, EMPTY))}
         files = {path: entry for path, entry in old.files.items() if path in stuck}
         self._reference = Reference(tree, globs, files, stuck)
-        self._add(paths - stuck.keys(), settings)
+        self._add(paths - stuck.keys())
+        return self.paths()
 
     def put_back(self, settings: Settings) -> list[str]:
+        """Undo every change to a protected file, and return the paths. A script that has appeared becomes protected."""
         if not self._document.path.exists():
+            self._workspace.paths.create()
             self._recover()
         files = self._reference.files
         scripts = self._existing_scripts(settings)
         applied = checkout.Applied()
         if self._reference.globs or any(checkout.entry_on_disk(self._folder, path) != files[path] for path in files):
             # The snapshot comes first, so that it holds whatever is about to be replaced.
-            tree = self._capture.snapshot(settings.max_files)
+            tree = self._workspace.snapshot()
             applied = checkout.apply(self._folder, self._snapshots, self._tampering(tree, scripts))
             scripts = self._existing_scripts(settings)
         if applied.spared or self._reference.stuck:
             self._reference.stuck = {path: checkout.entry_on_disk(self._folder, path) for path in applied.spared}
             self._document.write(self._reference)
         if (appeared := scripts - files.keys()) and (appeared := appeared - self._capture.withheld()):
-            self._add(appeared, settings)
+            self._add(appeared)
         return applied.done
 
     def _tampering(self, tree: str, scripts: set[str]) -> list[Change]:
@@ -115,22 +125,22 @@ class Protection:
             self._intact = tree
         return tampering
 
-    def _add(self, paths: set[str], settings: Settings) -> None:
+    def _add(self, paths: set[str]) -> None:
         if paths:
             self._capture.include(paths)
-            self._capture.snapshot(settings.max_files)
+            self._workspace.snapshot()
         storable = sorted(paths - self._capture.withheld())
         entries = {path: checkout.entry_on_disk(self._folder, path) for path in storable}
         stored = {path: entry for path, entry in entries.items() if entry and self._snapshots.has(entry)}
         if missed := sorted(paths - stored.keys()):
-            self._notice(plain(f"Not protected, being left out of snapshots: {some(missed)}"))
+            self._notice(f"Not protected, being left out of snapshots: {some(missed)}")
         self._reference.files |= stored
         self._intact = EMPTY
         self._document.write(self._reference)
         self._keep_spare_copies()
 
     def _existing_scripts(self, settings: Settings) -> set[str]:
-        """With the files that they link to."""
+        """The check's scripts that exist, and the files that they link to."""
         command = None if settings.no_protect else settings.check
         existing = [self._folder / path for path in scripts_of(command, self._folder)]
         return own_output.inside(
@@ -138,7 +148,7 @@ class Protection:
         )
 
     def _matching(self, tree: str, globs: tuple[str, ...]) -> Iterator[str]:
-        """Ignored files too, but in an ignored folder only if a glob begins by naming it: `*.py` skips `build/`."""
+        """The files that the globs name. An ignored folder is searched only if a glob begins with its name."""
         stored = {change.path for change in self._snapshots.compare(EMPTY, tree)}
         yield from (path for path in stored if matches(path, globs))
         named = {literal_start(glob) for glob in globs}

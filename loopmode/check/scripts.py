@@ -15,7 +15,7 @@ _OPERATORS = "();<>|&\n`"
 
 
 def check_scripts(command: str, is_script: Callable[[str], bool]) -> list[str]:
-    """Those with the word `check` in their name. An absolute path that exists stays absolute."""
+    """The scripts with the word `check` in their name. An absolute path that exists stays absolute."""
     return sorted({path for places in _candidates(command) if (path := next(filter(is_script, places), None))})
 
 
@@ -33,13 +33,13 @@ def _candidates(command: str) -> list[list[str]]:
 
 
 def _tails(path: str) -> list[str]:
-    """The start of `$ROOT/ci/check.sh`, or of a container's `/app/check.sh`, says nothing about where it is here."""
+    """A path and, if it starts as `$ROOT/ci/check.sh` or a container's `/app/check.sh` does, each of its endings."""
     parts = path.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts) if path[0] in "/~" or "$" in path else 1)]
 
 
 def _words(command: str) -> Iterator[str]:
-    """Also those inside a quoted command, but not the target of a redirect."""
+    """A command's words, also those inside a quoted command, but not the target of a redirect."""
     lexer = shlex.shlex(command.replace("\\\n", " "), posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace, lexer.whitespace_split = " \t\r", True
     with suppress(ValueError):  # An unclosed quote, which the shell will report.

@@ -1,4 +1,4 @@
-"""Commands that look before a run leaps."""
+"""`loop doctor` and `loop prompt`."""
 
 from typing import Annotated
 

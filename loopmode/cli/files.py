@@ -23,11 +23,11 @@ def diff(
 
     from loopmode.core.text import plain
     from loopmode.files.snapshots import Snapshots
-    from loopmode.runner import restore
+    from loopmode.runner import snapshot_names
     from loopmode.secrets.sources import masker
 
     layout = find_run(run)
-    record = restore.iteration(layout, iteration)
+    record = snapshot_names.iteration(layout, iteration)
     base = Path.cwd() if Path.cwd().is_relative_to(layout.project) else layout.project
     wanted = [os.path.relpath(base / path, layout.project) for path in paths or ()]
     patch = Snapshots(layout.site.store).diff(record.before, record.after, wanted, DIFF_LIMIT_BYTES)
@@ -49,21 +49,7 @@ def restore(
 
     The present files are snapshotted first, and the command that undoes the restore is printed.
     """
-    from loopmode.core.state import died
-    from loopmode.runner import restore
-    from loopmode.store import log
-    from loopmode.store.layout import Layout
+    from loopmode.runner.restore import restore as restore_files
 
     operator_only("`loop restore`")
-    layout = find_run(run)
-    current = Layout(layout.project)
-    with log.exclusive(current):
-        wanted = restore.target(layout, log.catch_up(layout).state, target)
-        # If the runner died, its last turn is recorded first, or the restore would be its work.
-        if died(log.catch_up(current).state):
-            from loopmode.runner.recovery import stop_interrupted
-            from loopmode.views.console import Console
-
-            with Console(current, live=False) as console:
-                stop_interrupted(current, console)
-        restore.restore(layout, wanted, say=print)
+    restore_files(find_run(run), target, say=print)

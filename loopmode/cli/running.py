@@ -8,14 +8,12 @@ import typer
 from loopmode.cli import operator_only
 from loopmode.cli.flags import Flags, with_flags
 from loopmode.core.errors import UsageError
+from loopmode.core.settings import AGENT_FLAGS
 
 if TYPE_CHECKING:
     from loopmode.store.layout import Layout
 
 GoalText = Annotated[str | None, typer.Argument(metavar="TEXT", help="The goal. `Done when:` begins its criteria.")]
-DEMO_LABEL = "Only the agent is scripted. The subprocesses, the check, the snapshots and the log are the real ones."
-WHAT_DONE_MEANS = {"check", "target", "until_done", "score_regex", "minimize"}
-AGENT_FLAGS = ("agent", "model", "protocol", "agent_arg", "pty")
 
 
 @with_flags()
@@ -64,24 +62,12 @@ def prepare(
 
     Example: loop prepare --model opus
     """
-    from loopmode.runner import goals, loop, prepare, setup
-    from loopmode.store import config, log
+    from loopmode.runner.launch import prepare_goal
     from loopmode.store.layout import Layout
-    from loopmode.views.console import Console
 
     layout = Layout.find_run()
     operator_only("`loop prepare`", layout.project)
-    if source and not goals.read_limited(source):
-        raise UsageError(f"--from {source}: there is no such file, or it is empty.")
-    for_one_turn: Flags = dict.fromkeys(AGENT_FLAGS, "") if "agent" in flags else {}
-    for_one_turn |= dict.fromkeys(["rescue_agent", "rescue_model", "fallback_agent", "fallback_model"], "")
-    for_one_turn |= dict.fromkeys(["target", "keep_best", "writer_agent", "writer_model"], "")
-    with setup.holding(layout), Console(layout, live=False) as console:
-        prepare.require_ready(log.catch_up(layout).state)
-        settings = config.load_settings(layout, for_one_turn | flags)
-        setup.require_setup(layout, settings)
-        setup.set_goal(layout, None, {k: v for k, v in flags.items() if k not in AGENT_FLAGS}, to_run=False)
-        raise typer.Exit(loop.conduct(layout, settings, console, instead=lambda run: prepare.prepare(run, source)))
+    raise typer.Exit(prepare_goal(layout, source, flags))
 
 
 @with_flags()
@@ -108,47 +94,29 @@ def resume(
 
     Example: loop resume --max-cost 20
     """
-    from loopmode.core.state import RUNNING
-    from loopmode.store import inbox, log
+    from loopmode.runner import control
+    from loopmode.store import log
     from loopmode.store.layout import Layout
 
     layout = Layout.find() if if_interrupted else Layout.find_run()
     operator_only("`loop resume`", layout.project)
-    state = log.read_state(layout)
     if if_interrupted:
-        if state.phase != "interrupted" or not state.start or state.start.preparing:
-            return print(f"Nothing to do: no run was interrupted (the phase is {state.phase}).")
-        return _work(layout, None, flags, unattended=True)
-    on_fallback = state.phase in RUNNING and state.turn is not None and state.turn.fallback
-    if (state.phase == "waiting" or on_fallback) and not flags:
-        inbox.post(layout, inbox.Request("retry"))
-        return print("The main agent is tried next." if on_fallback else "The runner was waiting, and retries now.")
-    return _work(layout, None, flags)
+        state = log.read_state(layout)
+        if state.phase == "interrupted" and state.start and not state.start.preparing:
+            _work(layout, None, flags, unattended=True)
+        else:
+            print(f"Nothing to do: no run was interrupted (the phase is {state.phase}).")
+    elif not flags and (answer := control.retry(layout)):
+        print(answer)
+    else:
+        _work(layout, None, flags)
 
 
 def demo() -> None:
     """See a short run with a scripted agent. Needs no key."""
-    import tempfile
+    from loopmode.runner.launch import run_demo
 
-    from loopmode.core.settings import parse_settings
-    from loopmode.demo import project
-    from loopmode.runner import goals, loop, setup
-    from loopmode.store.layout import Layout
-    from loopmode.views.console import Console
-    from loopmode.views.stats.tables import print_stats
-
-    with tempfile.TemporaryDirectory(prefix="loop-demo-") as folder:
-        layout = Layout(Path(folder).resolve())
-        settings = parse_settings(project.create(layout.project), "in the demo")  # None of the user's own apply.
-        setup.require_setup(layout, settings)
-        print(DEMO_LABEL, f"Goal: {project.GOAL}\n", sep="\n", flush=True)
-        with setup.holding(layout), Console(layout, live=False, hints=False) as console:
-            layout.create()
-            goals.store_goal(layout, project.GOAL, from_file=False)
-            code = loop.conduct(layout, settings, console)
-        print()
-        print_stats(layout.log)
-    raise typer.Exit(code)
+    raise typer.Exit(run_demo())
 
 
 def _here(command: str) -> "Layout":
@@ -163,22 +131,7 @@ def _here(command: str) -> "Layout":
 
 
 def _work(layout: "Layout", text: str | None, flags: Flags, *, unattended: bool = False) -> None:
-    from loopmode.process import detach
-    from loopmode.runner import loop, setup
-    from loopmode.store import config, log
-    from loopmode.views.console import Console
+    from loopmode.runner.launch import work_on_goal
 
     operator_only("Starting a run", layout.project)
-    detach.fill_standard_streams()
-    with setup.holding(layout):
-        if text is None and not flags.keys() & WHAT_DONE_MEANS and log.catch_up(layout).state.phase == "done":
-            return print("This goal is already complete. Give a new one, or flags such as a higher --target.")
-        notices: list[str] = []
-        if unattended:  # What is wrong now may be right in a minute, so the loop is left to retry it.
-            settings = config.load_settings(layout, flags)
-            config.store_settings(layout, flags)
-        else:
-            settings, notices = setup.set_goal(layout, text, flags, to_run=True)
-        let_go = detach.detach(layout.runner_output) if settings.detach and not unattended else None
-        with Console(layout, live=let_go is None, on_start=let_go) as console:
-            raise typer.Exit(loop.conduct(layout, settings, console, notices=notices, unattended=unattended))
+    raise typer.Exit(work_on_goal(layout, text, flags, unattended=unattended))

@@ -21,7 +21,7 @@ Global = Annotated[bool, typer.Option("--global", help="For all of your projects
 
 
 def _layout(*, create: bool = False) -> "Layout":
-    """Specs and feedback may come before any goal."""
+    """The project's layout, which needs no run: specs and feedback may come before any goal."""
     from loopmode.store.layout import Layout
 
     layout = Layout.find()
@@ -48,9 +48,15 @@ def add_spec(
     from loopmode.specs import specs
 
     added = specs.add(
-        _layout(create=True), text, author=_author(), priority=priority, area=area, parent=parent,
-        supersedes=supersedes, verify=verify,
-    )  # fmt: skip
+        _layout(create=True),
+        text,
+        author=_author(),
+        priority=priority,
+        area=area,
+        parent=parent,
+        supersedes=supersedes,
+        verify=verify,
+    )
     print(added.id)
 
 

@@ -54,13 +54,15 @@ def list_(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] =
     stored = stored_queue(Layout.find_run()).read()
     rows = [*(row for row in stored.rows if row.status != "pending"), *stored.pending()]
     if as_json:
-        return print(json.dumps([{**vars(row), "paused": stored.paused and row.status == "pending"} for row in rows]))
+        print(json.dumps([{**vars(row), "paused": stored.paused and row.status == "pending"} for row in rows]))
+        return
     for row in rows:
         attached = f" (+{len(row.attachments)} attached)" if row.attachments else ""
         print(f"{row.id:>3}  {row.lane.replace('_', '-'):9}  {row.status:8}  {one_line(row.text)}{attached}")
     if stored.paused:
         print("The queue is paused. `loop queue resume` delivers its rows.")
-    return None if rows else print("The queue is empty.")
+    if not rows:
+        print("The queue is empty.")
 
 
 @queue.command()
@@ -124,6 +126,10 @@ def _add(lane: "Lane", text: str, attach: list[Path] | None, *, now: bool = Fals
     from loopmode.store.layout import Layout
 
     layout = Layout.find_run()
+    if text.lstrip().startswith("/"):
+        from loopmode.steering.messages import require_no_override
+
+        require_no_override(layout, text)
     state = log.read_state(layout)
     with _editing() as rows:
         row = rows.add(lane, _masked(text), now=now)

@@ -1,22 +1,32 @@
 """Why a run ends, and with which exit code."""
 
 import signal
+from dataclasses import dataclass, replace
 
 from loopmode.core import text
 from loopmode.core.durations import show_duration
 from loopmode.core.policy import no_better_for
-from loopmode.core.records import Spend, Stop
+from loopmode.core.records import FAULT, SETUP_FAULT, UNFINISHED, Spend, Stop
 from loopmode.core.settings import Settings
 from loopmode.core.state import State, add_spend, running_seconds, tokens
 
-FAULT, SETUP_FAULT, UNFINISHED = 1, 2, 3
+
+@dataclass(frozen=True)
+class UsedUp:
+    """A budget that is used up: its flag, and its amount as the user wrote it."""
+
+    flag: str
+    amount: str
+
+    def __str__(self) -> str:
+        return f"{self.flag} {self.amount} is used up"
 
 
 def ending(state: State, settings: Settings, now: float) -> Stop | None:
     """The end that the run has reached by itself, if any."""
     if state.done:
         return Stop(phase="done", reason=_how_it_was_verified(state, settings))
-    if stop := setup_fault_in(state) or out_of_budget(state, settings, now):
+    if stop := failed_setup(state) or out_of_budget(state, settings, now):
         return stop
     if settings.max and state.iteration >= settings.max:
         return _pause(f"--max {settings.max} is reached", settings)
@@ -25,26 +35,27 @@ def ending(state: State, settings: Settings, now: float) -> Stop | None:
     return None
 
 
-def setup_fault_in(state: State) -> Stop | None:
-    """A fatal failure before any turn has worked is a fault in the setup, and the operator is still there."""
+def failed_setup(state: State) -> Stop | None:
+    """End the run on a fatal failure before any turn has worked, while the operator is still there to fix it."""
     if state.error_streak and state.failure and state.failure.kind == "fatal" and not state.worked:
         return setup_fault(f"{state.failure.message.rstrip('.')}. {state.failure.fix}".strip())
     return None
 
 
 def out_of_budget(state: State, settings: Settings, now: float) -> Stop | None:
-    reason = used_up_budget(state, settings, now)
-    return _pause(reason, settings) if reason else None
+    used_up = used_up_budget(state, settings, now)
+    return replace(_pause(str(used_up), settings), budget=used_up.flag) if used_up else None
 
 
-def used_up_budget(state: State, settings: Settings, now: float, unlogged: Spend | None = None) -> str | None:
+def used_up_budget(state: State, settings: Settings, now: float, unlogged: Spend | None = None) -> UsedUp | None:
+    """The first budget that is used up. `unlogged` is what a running turn has spent."""
     spend = add_spend(state.spend, unlogged) if unlogged else state.spend
     if settings.max_time and time_left(state, settings, now) <= 0:
-        return f"--max-time {show_duration(settings.max_time)} is used up"
+        return UsedUp("--max-time", show_duration(settings.max_time))
     if settings.max_cost and (spend.cost_usd or 0) >= settings.max_cost * (1 - 1e-9):
-        return f"--max-cost {text.number(settings.max_cost)} is used up"
+        return UsedUp("--max-cost", text.number(settings.max_cost))
     if settings.max_tokens and (tokens(spend) or 0) >= settings.max_tokens:
-        return f"--max-tokens {settings.max_tokens} is used up"
+        return UsedUp("--max-tokens", str(settings.max_tokens))
     return None
 
 

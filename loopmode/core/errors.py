@@ -1,4 +1,4 @@
-"""The exception that reaches the user as a message, and the errors that are waited out."""
+"""The exceptions and error numbers that the runner expects. Any other is a bug."""
 
 import errno
 
@@ -7,3 +7,7 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 class UsageError(Exception):
     """Bad input or a setup fault. The message names the cause and the fix, and the exit code is 2."""
+
+
+class Stopped(Exception):
+    """The operator stopped the run in the middle of a step. Its result is thrown away, and `resume` repeats it."""

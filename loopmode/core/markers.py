@@ -3,6 +3,8 @@
 import re
 from itertools import pairwise
 
+from loopmode.core.records import Claim
+
 NAMES = ("LOOP_DONE", "LOOP_BLOCKED", "GOAL_READY", "CHECK", "NEXT")
 MAX_LENGTH = 1000
 
@@ -21,8 +23,14 @@ def read_markers(reply: str) -> dict[str, str]:
     return {name: found[-1] for name in NAMES if (found := find_all(reply, name))}
 
 
+def read_claims(reply: str) -> tuple[Claim, ...]:
+    added = [Claim("SPEC", text) for text in find_all(reply, "SPEC")]
+    met = [Claim("SPEC_MET", text) for text in find_all(reply, "SPEC_MET")]
+    return (*added, *met)
+
+
 def ending_of(reply: str) -> str:
-    """Its last paragraph. A marker further up may be one that a reviewer quotes in order to refute it."""
+    """A reply's last paragraph. A marker further up may be one that a reviewer quotes in order to refute it."""
     text = re.sub(r"(?m)^[*_]*SPEC_MET\b.*$", "", reply).rstrip("` \n")
     return re.split(r"\n\s*\n|```", text)[-1]
 

@@ -8,7 +8,7 @@ import dataclasses
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from loopmode.core.events import FailureClass
 
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 FORMAT_VERSION = 1
+FAULT, SETUP_FAULT, UNFINISHED = 1, 2, 3  # Exit codes: a fault in `loop`, one in the setup, and a goal not reached.
 T = TypeVar("T")
 
+Verbatim = Annotated[str, "verbatim"]  # A name or an id that is read back. All other text is masked in the log.
 Phase = Literal["new", "preparing", "working", "checking", "waiting", "paused", "stopped", "interrupted", "done"]
 Role = Literal["prepare", "run", "rescue", "verify", "checkpoint"]
 CheckStatus = Literal["pass", "fail", "error"]
@@ -27,12 +29,13 @@ Reason = Literal[  # In the order in which the log names them.
     "check_failed", "unblock", "improve", "audit", "first", "continue",
 ]  # fmt: skip
 Lane = Literal["steer", "follow_up"]
+Alert = Literal["stuck", "fatal", "check", "disk"]
 Cut = Literal["runaway", "guardian", "timeout", "steer", "stop", "crash"]
 
 
 @dataclass(frozen=True)
 class Alarm:
-    kind: str
+    kind: Verbatim
     evidence: str  # One short line, fit for a prompt. It never holds the repetition at length.
 
 
@@ -44,9 +47,17 @@ class Failure:
     fix: str = ""  # What a person should do about a fatal one.
 
 
+@dataclass(frozen=True)
+class Claim:
+    """A line of a reply about a spec: `SPEC: text` adds one, and `SPEC_MET: ID evidence` closes one."""
+
+    marker: Literal["SPEC", "SPEC_MET"]
+    text: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Spend:
-    """None is unknown, not zero."""
+    """Tokens and money spent. None is unknown, not zero."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -69,7 +80,7 @@ class Goal:
     """The first record of a run."""
 
     goal: str
-    run: str  # Names the run in the archive.
+    run: Verbatim  # Names the run in the archive.
     from_file: bool = False  # The goal is the goal file.
     old_notes: bool = False  # The notes were written for an earlier goal.
 
@@ -79,14 +90,14 @@ class Start:
     """A runner took the folder."""
 
     pid: int
-    agent: str
+    agent: Verbatim
     model: str | None = None
     preparing: bool = False
     resumed: bool = False
     unattended: bool = False  # Nobody is there to fix a setup fault.
     renews_patience: bool = False
-    folder: str = ""  # Where the agent works: the project, or its worktree.
-    program: str = ""  # The agent's full path, for a restart that has another PATH.
+    folder: Verbatim = ""  # Where the agent works: the project, or its worktree.
+    program: Verbatim = ""  # The agent's full path, for a restart that has another PATH.
     steers: bool = False
     minimize: bool = False
     about: dict[str, str] = dataclasses.field(default_factory=dict)  # What `start` announces, by label.
@@ -97,8 +108,8 @@ class Baseline(Check):
     """The check before the first turn."""
 
     iteration: int = 0
-    tree: str
-    scale: str = ""  # Scores are comparable only while this stays the same.
+    tree: Verbatim
+    scale: Verbatim = ""  # Scores are comparable only while this stays the same.
     check_writes: tuple[str, ...] = ()
 
 
@@ -106,8 +117,8 @@ class Baseline(Check):
 class Recheck(Check):
     """The check between turns, because the files or the check were changed."""
 
-    tree: str
-    scale: str = ""
+    tree: Verbatim
+    scale: Verbatim = ""
     new_best: bool = False
 
 
@@ -118,11 +129,11 @@ class TurnStart:
     iteration: int
     reasons: tuple[Reason, ...] = ()
     role: Role = "run"
-    agent: str
+    agent: Verbatim
     model: str | None = None
     fallback: bool = False
-    before: str = ""  # Snapshot.
-    head: str | None = None  # The user's HEAD, which shows whether the agent committed.
+    before: Verbatim = ""  # Snapshot.
+    head: Verbatim | None = None  # The user's HEAD, which shows whether the agent committed.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,18 +142,19 @@ class TurnEnd(Spend):
 
     iteration: int
     model: str | None = None  # As the agent resolved it.
-    after: str = ""  # Snapshot.
+    after: Verbatim = ""  # Snapshot.
     seconds: float = 0
     reply: str = ""  # The end of the final reply.
     markers: dict[str, str] = dataclasses.field(default_factory=dict)  # "LOOP_DONE" -> the rest of its line.
+    claims: tuple[Claim, ...] = ()
     tool_calls: int | None = None
-    results_digest: str | None = None
+    results_digest: Verbatim | None = None
     alarms: tuple[Alarm, ...] = ()
     cut: Cut | None = None
     truncated: Literal["length", "starved"] | None = None
     continuations: int = 0  # Replies that were cut at the output limit and continued within the turn.
     failure: Failure | None = None
-    conversation: str | None = None
+    conversation: Verbatim | None = None
     put_back: tuple[str, ...] = ()  # Protected files that the turn had changed.
 
     @property
@@ -158,7 +170,7 @@ class Iteration(Check, Spend):
     iteration: int
     reason: Reason
     outcome: Outcome
-    agent: str
+    agent: Verbatim
     model: str | None = None
     new_best: bool = False
     regression: str | None = None  # What got worse.
@@ -170,15 +182,16 @@ class Iteration(Check, Spend):
     files: tuple[str, ...] = ()  # The first few.
     tool_calls: int | None = None
     seconds: float = 0  # The turn and its check.
-    before: str = ""
-    after: str = ""  # The files as the turn left them, even if it was reverted.
-    checked: str = ""  # The files that the check saw.
-    tree: str = ""  # The files once the check, and any revert, were done.
-    fingerprint: str = ""  # Of the work alone; see `core.progress`.
+    before: Verbatim = ""
+    after: Verbatim = ""  # The files as the turn left them, even if it was reverted.
+    checked: Verbatim = ""  # The files that the check saw.
+    tree: Verbatim = ""  # The files once the check, and any revert, were done.
+    fingerprint: Verbatim = ""  # Of the work alone; see `files.fingerprint`.
     check_writes: tuple[str, ...] = ()
+    rewritten: bool = False  # A file that the turn changed was changed again during the check.
     edited_tests: tuple[str, ...] = ()
     blocked: str | None = None  # The rest of a LOOP_BLOCKED line.
-    commit: str | None = None
+    commit: Verbatim | None = None
     commit_refused: str | None = None
     next: tuple[Reason, ...] = ()  # What this iteration asks of the next turn.
     done: bool = False
@@ -252,7 +265,7 @@ class Notice:
     """Anything else that the operator was told. One with an `alert` also goes to the hooks."""
 
     message: str
-    alert: Literal["stuck", "fatal", "check", "disk"] | None = None
+    alert: Alert | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -262,7 +275,17 @@ class Stop:
     phase: Literal["new", "paused", "stopped", "interrupted", "done"]
     reason: str
     exit_code: int = 0
+    budget: Verbatim | None = None  # The flag whose budget is used up.
     edited_tests: tuple[str, ...] = ()
+
+    @property
+    def is_crash(self) -> bool:
+        """Whether the runner ended without tidying up."""
+        return self.exit_code == FAULT
+
+    @property
+    def is_fault(self) -> bool:
+        return self.exit_code in (FAULT, SETUP_FAULT)
 
 
 Record = (
@@ -290,7 +313,7 @@ _codecs: dict[type, "TypeAdapter[Any]"] = {}
 
 
 def codec(kind: type[T]) -> "TypeAdapter[T]":
-    """Validates a dataclass. Building one takes milliseconds, so each is built on first use."""
+    """The validator for a dataclass. Building one takes milliseconds, so each is built on first use."""
     if kind not in _codecs:
         from pydantic import TypeAdapter
 
@@ -312,7 +335,7 @@ def encode(entry: Entry) -> bytes:
 
 
 def decode(line: bytes) -> Entry | None:
-    """None for a damaged line, or an event that this version does not know."""
+    """Read one line of the log. Gives None for a damaged line, or an event that this version does not know."""
     try:
         fields = json.loads(line, parse_constant=int)  # Which refuses NaN and Infinity.
         record = codec(EVENTS[fields["event"]]).validate_python({**fields, "kind": fields.get("class")})

@@ -92,6 +92,7 @@ class Settings:
         return self.until_done or self.target is not None
 
 
+AGENT_FLAGS = ("agent", "model", "protocol", "agent_arg", "pty")
 FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
 
 

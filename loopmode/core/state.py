@@ -1,4 +1,7 @@
-"""Where a run stands: a fold over its log. This module remembers, and `policy` decides."""
+"""Where a run stands: a fold over its log. This module remembers, and `policy` decides.
+
+Users' prompt overrides get `State` as `state`, so its fields keep their names.
+"""
 
 from dataclasses import dataclass, field, fields, replace
 from typing import TypeVar
@@ -50,11 +53,12 @@ class State:
     start: records.Start | None = None  # The latest.
     phase: Phase = "new"
     stop_reason: str | None = None
+    stop_budget: str | None = None  # The flag whose budget paused it.
     crashed: bool = False  # It stopped without tidying up.
     iteration: int = 0
     done: bool = False
     prepared: bool = False
-    worked: bool = False  # Some turn has, and no person has stopped or changed the run since: the setup is sound.
+    worked: bool = False  # A turn has succeeded with the current setup.
 
     turn: TurnStart | None = None  # Open until it is counted, failed or dropped.
     turn_end: TurnEnd | None = None
@@ -77,6 +81,7 @@ class State:
     judged_tree: str = ""  # As the last iteration left it, whatever has been rechecked since.
     fingerprint: str = ""
     check_writes: tuple[str, ...] = ()
+    has_rewritten: bool = False  # Some turn's files were changed again during its check.
     edited_tests: tuple[str, ...] = ()
     doubtful: tuple[str, ...] = ()  # Protected files that were reloaded while the agent could have edited them.
 
@@ -119,7 +124,7 @@ def tokens(spend: Spend) -> int | None:
 
 
 def died(state: State) -> bool:
-    """For a caller that holds the folder: whether the last runner left it without tidying up."""
+    """Whether the last runner left without tidying up. The caller holds the folder."""
     return state.phase in RUNNING or state.crashed
 
 
@@ -128,11 +133,16 @@ def running_seconds(state: State, now: float) -> float:
 
 
 def summary_of(it: Iteration) -> IterationSummary:
-    """Without the traces of its turn, which only the stuck signals need."""
+    """Summarise an iteration, without the reply and tool results that only the stuck signals need."""
     return IterationSummary(
-        it.iteration, it.outcome, summary=it.summary, files=it.files, files_changed=it.files_changed,
-        score=it.score, reverted=it.reverted,
-    )  # fmt: skip
+        it.iteration,
+        it.outcome,
+        summary=it.summary,
+        files=it.files,
+        files_changed=it.files_changed,
+        score=it.score,
+        reverted=it.reverted,
+    )
 
 
 def _check_of(record: Check) -> Check:
@@ -177,7 +187,9 @@ def fold(state: State, entry: Entry) -> State:
         case records.Retry():
             return replace(state, wake_at=None, wait_until=None, fallback_until=None)
         case records.Stop():
-            return replace(state, phase=record.phase, stop_reason=record.reason, crashed=record.exit_code == 1)
+            return replace(
+                state, phase=record.phase, stop_reason=record.reason, stop_budget=record.budget, crashed=record.is_crash
+            )
     return state
 
 
@@ -191,6 +203,7 @@ def _started(state: State, start: records.Start) -> State:
         start=start,
         phase="preparing" if start.preparing else "waiting" if state.wake_at else "checking",
         stop_reason=None,
+        stop_budget=None,
         done=state.done and state.phase != "done",
         worked=start.unattended or bool(state.worked and state.phase == "interrupted" and is_same_setup),
         patient_since=state.iteration if start.renews_patience else state.patient_since,
@@ -199,7 +212,7 @@ def _started(state: State, start: records.Start) -> State:
 
 
 def _on_scale(state: State, check: records.Baseline | records.Recheck) -> State:
-    """What one check said cannot be held against another."""
+    """Start afresh if the check has changed, since the scores of two checks cannot be compared."""
     if check.scale == state.scale:
         return state
     return replace(
@@ -286,6 +299,7 @@ def _counted(state: State, it: Iteration) -> State:
         tree=it.tree,
         judged_tree=it.tree,
         check_writes=it.check_writes,
+        has_rewritten=state.has_rewritten or it.rewritten,
         edited_tests=it.edited_tests,
         stuck_streak=it.stuck_streak,
         since_progress=0 if progress else state.since_progress + 1,

@@ -17,10 +17,10 @@ from loopmode.core.text import plain, some
 from loopmode.files import own_output
 from loopmode.files.checkout import MAX_FILE_BYTES, is_beyond_link
 from loopmode.files.git import GitError, Repository, split, user_git
-from loopmode.files.git_index import Index
+from loopmode.files.git_index import GitIndex
 from loopmode.files.snapshots import Lost, Snapshots
 from loopmode.store.documents import Document
-from loopmode.store.layout import Layout
+from loopmode.store.layout import SitePaths
 
 MAX_TOTAL_BYTES = 10_000_000_000
 BATCH_FILES, BATCH_BYTES = 5000, 100_000_000  # For one git process: a step of the progress display.
@@ -32,9 +32,9 @@ SECRET, LARGE, UNREADABLE = "may hold secrets", "over 50 MB", "unreadable"
 
 @dataclass
 class LeftOut:
-    """Lasts for the run, so that `loop restore` and a resumed runner leave out the same files."""
+    """What stays out of snapshots. It lasts for the run, so that `loop restore` and a resumed runner agree."""
 
-    ignored_files: list[str] = field(default_factory=list)
+    litter: list[str] = field(default_factory=list)  # Patterns for the agents' own files.
     outputs: list[str] = field(default_factory=list)
     noticed: dict[str, str] = field(default_factory=dict)  # Path -> why.
 
@@ -52,7 +52,7 @@ class _Work:
 class Capture:
     def __init__(
         self,
-        layout: Layout,
+        paths: SitePaths,
         folder: Path,
         repository: Repository | None,
         *,
@@ -61,17 +61,17 @@ class Capture:
         progress: Callable[[int, int], None] | None,
         found_secrets: Callable[[list[str]], None] | None,
     ) -> None:
-        self._layout, self._folder, self._repository = layout, folder, repository
+        self._paths, self._folder, self._repository = paths, folder, repository
         self._notice, self._progress, self._found_secrets = notice, progress, found_secrets
-        self._snapshots = Snapshots(layout.site.store)
-        self._document = Document(layout.site.left_out, LeftOut)
+        self._snapshots = Snapshots(paths.store)
+        self._document = Document(paths.left_out, LeftOut)
         self._left_out = self._document.read()
-        self._left_out.ignored_files = list(dict.fromkeys([*self._left_out.ignored_files, *ignored_files]))
+        self._left_out.litter = list(dict.fromkeys([*self._left_out.litter, *ignored_files]))
         self._left_out.outputs = sorted(
             {*self._left_out.outputs, *own_output.inside(folder, own_output.redirected_to())}
         )
-        self._excluded = [*OWN_FILES, *CACHES, *self._left_out.ignored_files]
-        self._index = Index(layout, folder, repository, self._excluded)
+        self._excluded = [*OWN_FILES, *CACHES, *self._left_out.litter]
+        self._index = GitIndex(paths, folder, repository, self._excluded)
         self._tree: str | None = None  # What the index holds, if that is known.
         self._taken = 0
         self._flooded = False
@@ -82,7 +82,7 @@ class Capture:
         self.include(self._tracked)
 
     def include(self, paths: Iterable[str]) -> None:
-        """Store these although they are ignored."""
+        """Store these paths although they are ignored."""
         new = {path for path in paths if path not in self._included and not is_own(path)}
         self._included |= new
         self._awaited |= new
@@ -102,7 +102,7 @@ class Capture:
         return self._left_out.noticed.keys() | self._outputs()
 
     def unseen_by(self, tree: str, paths: Collection[str]) -> set[str]:
-        """Of files that a snapshot lacks, those that may have existed all the same."""
+        """The paths that may have existed when a snapshot was taken, although it lacks them."""
         if not paths:
             return set()
         withheld = self.withheld()
@@ -155,9 +155,9 @@ class Capture:
 
     def _plan(self, changed: list[str], new: list[str], max_files: int, *, refuse: bool) -> _Work:
         excess = f"over {max_files:,} files" if len(new) > max_files else None
-        work = self._sort(changed, [] if excess else new)
+        work = self._classify(changed, [] if excess else new)
         if sum(work.sizes.values()) > MAX_TOTAL_BYTES:
-            excess, work = f"over {MAX_TOTAL_BYTES // 10**9} GB of files", self._sort(changed, [])
+            excess, work = f"over {MAX_TOTAL_BYTES // 10**9} GB of files", self._classify(changed, [])
         if excess and refuse:
             self._index.file.unlink(missing_ok=True)
             raise UsageError(
@@ -169,7 +169,7 @@ class Capture:
         self._flooded = bool(excess)
         return work
 
-    def _sort(self, changed: list[str], new: list[str]) -> _Work:
+    def _classify(self, changed: list[str], new: list[str]) -> _Work:
         work = _Work()
         own = self._outputs() if changed or new else set()
         for path in new:
@@ -255,7 +255,7 @@ class Capture:
         return {os.path.normpath(folder + path) for path in split(listed)}
 
     def _outputs(self) -> set[str]:
-        return {*self._left_out.outputs, *own_output.inside(self._folder, own_output.reports(self._layout))}
+        return {*self._left_out.outputs, *own_output.inside(self._folder, own_output.reports(self._paths))}
 
 
 def _is_file_or_link(path: Path) -> bool:

@@ -82,7 +82,7 @@ def _apply(folder: Path, snapshots: Snapshots, change: Change) -> bool:
 
 
 def _write(file: Path, mode: str, content: bytes) -> None:
-    """By renaming, so that it is all or nothing, and never reaches another file through a link."""
+    """Write a file by renaming, so that it is all or nothing, and never reaches another file through a link."""
     file.parent.mkdir(parents=True, exist_ok=True)
     if file.is_dir() and not file.is_symlink():
         for empty, _, _ in os.walk(file, topdown=False):
@@ -104,7 +104,7 @@ def _write(file: Path, mode: str, content: bytes) -> None:
 
 
 def _permissions(present: int, *, executable: bool) -> int:
-    """A snapshot knows only whether a file is executable. A private file stays private."""
+    """The present permissions, made executable or not. A snapshot knows no more, and a private file stays private."""
     if executable == bool(present & stat.S_IXUSR):
         return present & 0o777
     return (present & 0o666) | ((present & 0o444) >> 2 | stat.S_IXUSR if executable else 0)

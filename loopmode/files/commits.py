@@ -4,19 +4,20 @@ Each commit is built in a scratch index. What the user has staged stays staged, 
 """
 
 import shutil
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from loopmode.core.errors import Stopped
 from loopmode.core.paths import is_cache
-from loopmode.core.text import plain, some, tail
+from loopmode.core.text import plain, some
 from loopmode.files.checkout import entry_on_disk
-from loopmode.files.git import LOCATING_VARIABLES, GitError, Repository, join, line, split, user_git
+from loopmode.files.git import GitError, Repository, SupervisedGit, join, line, split, user_git
+from loopmode.files.workspace import Workspace
 from loopmode.store.documents import Document
-from loopmode.store.layout import Layout
+from loopmode.store.layout import SitePaths
 
-Run = Callable[[Sequence[str]], tuple[int, str]]
 _UNFINISHED = {
     "MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert",
     "rebase-merge": "rebase", "rebase-apply": "rebase",
@@ -25,14 +26,14 @@ _UNFINISHED = {
 
 @dataclass(frozen=True)
 class Committed:
-    """Neither field is set when there was nothing to commit."""
+    """A commit's id, or why it was refused. Neither is set when there was nothing to commit."""
 
     id: str | None = None
     refused: str | None = None
 
 
 @dataclass
-class Ledger:
+class Authorship:
     """Whose uncommitted changes are whose."""
 
     users: list[str] = field(default_factory=list)
@@ -42,59 +43,78 @@ class Ledger:
     restored: str | None = None  # A state of the run that `loop restore` has brought back since the last turn.
 
 
+def note_restored(paths: SitePaths, tree: str) -> None:
+    """Record that `loop restore` brought back a state of the run, whose changes are therefore the agent's."""
+    with Document(paths.uncommitted, Authorship).edit() as authorship:
+        authorship.restored = tree
+
+
 class Commits:
-    def __init__(self, layout: Layout, repository: Repository, notice: Callable[[str], None]) -> None:
-        self._repository, self._folder, self._notice = repository, repository.folder, notice
-        self._scratch = layout.site.commit_index
-        self._document = Document(layout.site.uncommitted, Ledger)
-        self._ledger = self._document.read()
+    """Knows whose uncommitted changes are whose, and commits the agent's."""
+
+    def __init__(self, workspace: Workspace, repository: Repository, git: SupervisedGit) -> None:
+        self._workspace, self._repository, self._git = workspace, repository, git
+        self._folder, self._notice = repository.folder, workspace.notice
+        self._scratch = workspace.paths.commit_index
+        self._document = Document(workspace.paths.uncommitted, Authorship)
+        self._authorship = self._document.read()
         self._told: set[str] = set()
         self._head: str | None = ""  # When the user's paths were last checked; "" if they are due.
 
-    def begin(self) -> None:
+    def note_uncommitted(self) -> None:
+        """Take whatever is uncommitted now for the user's, so that it is never committed."""
         with suppress(GitError):  # A repository that git cannot read refuses the commit, and says why there.
-            self.note_users([path for path in self._repository.uncommitted() if not is_cache(path)])
+            self._note_users([path for path in self._repository.uncommitted(self._git) if not is_cache(path)])
 
-    def keep_up(self, *, is_committing: bool) -> None:
-        """With each snapshot: finish what a crash cut short, and release paths that the user has committed."""
-        ledger = self._ledger
-        with suppress(GitError):
+    def catch_up(self, *, is_committing: bool) -> None:
+        """Finish what a crash cut short, and release the paths that the user has committed since."""
+        authorship = self._authorship
+        with suppress(GitError, Stopped):
             self._update_index()
-            if is_committing and ledger.users and (head := self._repository.head()) != self._head:
-                ledger.users, self._head = sorted(self._repository.uncommitted().intersection(ledger.users)), head
+            if is_committing and authorship.users and (head := self._repository.head()) != self._head:
+                authorship.users, self._head = (
+                    sorted(self._repository.uncommitted(self._git).intersection(authorship.users)),
+                    head,
+                )
                 self._save()
-        if ledger.users and not self._document.path.exists():
+        if authorship.users and not self._document.path.exists():
             self._save()
 
-    def note_users(self, paths: Collection[str]) -> None:
+    def _note_users(self, paths: Collection[str]) -> None:
         if paths:
-            self._ledger.users, self._head = sorted({*self._ledger.users, *paths}), ""
+            self._authorship.users, self._head = sorted({*self._authorship.users, *paths}), ""
             self._save()
 
-    def note_restored(self, tree: str | None) -> None:
-        self._ledger.restored = tree
-        self._save()
-
-    def note_between_turns(self, paths: set[str], differing_from: Callable[[str], set[str]]) -> None:
-        """Changes are the user's, except where a file is just as a restore left it."""
-        if restored := self._ledger.restored:
-            users = paths & differing_from(restored)
-            self.note_agents(paths - users, others=users)
-            self.note_restored(None)
+    def note_between_turns(self, a: str, b: str) -> None:
+        """Take the changes between two snapshots for the user's, except where a file is just as a restore left it."""
+        changed = self._workspace.snapshots.changed_paths
+        paths = changed(a, b)
+        if restored := self._authorship.restored:
+            users = paths & changed(restored, b)
+            self._note_agents(paths - users, others=users)
+            self._authorship.restored = None
+            self._save()
         else:
-            self.note_users(paths)
+            self._note_users(paths)
 
-    def note_agents(self, paths: set[str], *, others: set[str]) -> None:
-        """`others` changed during the check: its output, or the user's edits."""
-        self.note_users(others.difference(self._ledger.users))
-        if not paths.issubset(self._ledger.agents):
-            self._ledger.agents = sorted(paths.union(self._ledger.agents))
+    def note_turn(self, before: str, after: str, *, checked: str, tree: str) -> None:
+        """Take a turn's changes for the agent's, and those during its check for the check's or the user's."""
+        by_turn = self._workspace.changes(before, after)
+        touched = {change.path for change in by_turn}
+        older = self._workspace.capture.unseen_by(before, [change.path for change in by_turn if change.old is None])
+        during_check = self._workspace.snapshots.changed_paths(checked, tree)
+        self._note_agents(touched - older, others=during_check - touched)
+
+    def _note_agents(self, paths: set[str], *, others: set[str]) -> None:
+        self._note_users(others.difference(self._authorship.users))
+        if not paths.issubset(self._authorship.agents):
+            self._authorship.agents = sorted(paths.union(self._authorship.agents))
             self._save()
 
-    def commit(self, message: str, run: Run, *, withheld: set[str]) -> Committed:
+    def commit(self, message: str) -> Committed:
         """Commit all that the agent has left uncommitted, with the user's hooks."""
         try:
-            paths = self._due(withheld)
+            paths = self._due(self._workspace.capture.withheld())
             if not paths:
                 return Committed()
             with self._committing(paths) as index:
@@ -102,12 +122,11 @@ class Commits:
                 if not user_git(self._folder, "diff", "--cached", "--raw", GIT_INDEX_FILE=index):
                     return Committed()
                 parent = self._repository.head()
-                unset = [word for name in LOCATING_VARIABLES for word in ("-u", name)]
                 # Housekeeping in the background would be killed with the rest of the command's processes.
-                commit = ["git", "-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "-qm", plain(message)]
-                code, output = run(["env", *unset, f"GIT_INDEX_FILE={index}", *commit])
+                commit = ("-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "-qm", plain(message))
+                said = self._git.with_hooks(self._folder, *commit, GIT_INDEX_FILE=index)
                 if (head := self._repository.head()) == parent:
-                    return Committed(refused=tail(plain(output).strip(), 2000) or f"git commit gave exit {code}")
+                    return Committed(refused=plain(said).strip())
                 self._head = head if self._head == parent else ""
                 return Committed(id=head)
         except GitError as error:
@@ -138,20 +157,20 @@ class Commits:
 
     def _due(self, withheld: set[str]) -> list[str]:
         self._update_index()
-        ledger, uncommitted = self._ledger, self._repository.uncommitted()
-        ledger.agents = [path for path in ledger.agents if path in uncommitted]
-        shared = set(ledger.agents).intersection(ledger.users)
+        authorship, uncommitted = self._authorship, self._repository.uncommitted(self._git)
+        authorship.agents = [path for path in authorship.agents if path in uncommitted]
+        shared = set(authorship.agents).intersection(authorship.users)
         if untold := sorted(shared - self._told):
-            self._notice(plain(f"Left out of commits, since you or the check changed them too: {some(untold)}"))
+            self._notice(f"Left out of commits, since you or the check changed them too: {some(untold)}")
         self._told = shared
-        return [path for path in ledger.agents if path not in shared and path not in withheld]
+        return [path for path in authorship.agents if path not in shared and path not in withheld]
 
     def _stage(self, paths: list[str], index: str) -> None:
         gone = {path for path in paths if entry_on_disk(self._folder, path) is None}
         for options, chosen in ((["--force-remove"], gone), (["--add", "--replace"], set(paths) - gone)):
             if chosen:
                 update = ("update-index", *options, "-z", "--stdin")
-                user_git(self._folder, *update, input=join(sorted(chosen)), GIT_INDEX_FILE=index)
+                self._git.output(self._folder, *update, input=join(sorted(chosen)), GIT_INDEX_FILE=index)
 
     @contextmanager
     def _committing(self, paths: list[str]) -> Iterator[str]:
@@ -159,8 +178,8 @@ class Commits:
         for marker, operation in _UNFINISHED.items():
             if (self._repository.git_dir / marker).exists():
                 raise GitError(f"a {operation} is under way in the repository. Finish or abort it.")
-        self._ledger.under_way = sorted({*self._ledger.under_way, *paths})
-        self._ledger.parent = head = self._repository.head()
+        self._authorship.under_way = sorted({*self._authorship.under_way, *paths})
+        self._authorship.parent = head = self._repository.head()
         self._save()
         try:
             Path(f"{self._scratch}.lock").unlink(missing_ok=True)
@@ -172,18 +191,18 @@ class Commits:
             yield str(self._scratch)
         finally:
             self._scratch.unlink(missing_ok=True)
-            with suppress(GitError):  # The index is locked just now. The next commit or start tries again.
+            with suppress(GitError, Stopped):  # The index is locked just now. The next commit or start tries again.
                 self._update_index()
 
     def _update_index(self) -> None:
-        ledger = self._ledger
-        if not ledger.under_way:
+        authorship = self._authorship
+        if not authorship.under_way:
             return
-        if self._repository.head() != ledger.parent:
+        if self._repository.head() != authorship.parent:
             reset = ("--literal-pathspecs", "reset", "--pathspec-from-file=-", "--pathspec-file-nul")
-            user_git(self._folder, *reset, input=join(ledger.under_way))
-        ledger.under_way = []
+            self._git.output(self._folder, *reset, input=join(authorship.under_way))
+        authorship.under_way = []
         self._save()
 
     def _save(self) -> None:
-        self._document.write(self._ledger, durable=False)
+        self._document.write(self._authorship, durable=False)

@@ -6,6 +6,7 @@ work (the notes, the check's output, the user's edits between turns) is simply n
 
 import hashlib
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from loopmode.core.paths import NOTES, Change
 
@@ -25,7 +26,7 @@ def check_writes(by_check: Iterable[Change], by_turn: Iterable[Change], known: C
 
 
 def baseline_writes(by_check: Iterable[Change]) -> tuple[str, ...]:
-    """With no turn to compare with, a file that was there already is output only if it is named like output."""
+    """The check's output files at the baseline: new files, and existing ones that are named like output."""
     return check_writes((change for change in by_check if change.old is None or change.path.endswith(_OUTPUTS)), (), ())
 
 
@@ -40,3 +41,12 @@ def advance(fingerprint: str, changes: Iterable[Change]) -> str:
             entry = f"{change.path}\0{content}".encode(errors="surrogateescape")
             value ^= int.from_bytes(hashlib.blake2b(entry, digest_size=16).digest())
     return f"{value:032x}"
+
+
+def first_seen(folder: Path, fingerprint: str, iteration: int) -> int:
+    """Record a fingerprint, and return the earliest iteration that had it. A link is the smallest atomic record."""
+    link = folder / (fingerprint or "-")
+    if not link.is_symlink():
+        folder.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(str(iteration))
+    return int(link.readlink().name)

@@ -5,13 +5,15 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from loopmode.core.errors import UsageError
 from loopmode.core.text import one_line
+from loopmode.process.child import Stderr, Stdout
+from loopmode.process.commands import Commands
 
 # A hook or an alias that starts `loop` passes these on, and they would point git at another repository.
 LOCATING_VARIABLES = (
@@ -19,6 +21,10 @@ LOCATING_VARIABLES = (
     "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
     "GIT_LITERAL_PATHSPECS",
 )  # fmt: skip
+TIMEOUT_SECONDS = 3600
+STOP_GRACE_SECONDS = 1  # A stop lets a healthy git finish, so that the user's index is left in order.
+STDERR_BYTES = 8000
+_NO_HOOKS = ("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
 _DISK_FULL = re.compile(r"no space left|out of diskspace|quota exceeded|unable to write new.index", re.IGNORECASE)
 _OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
 
@@ -43,20 +49,35 @@ def run_git(
     ok: Sequence[int] = (0,),
     inherit: Sequence[int] = (),
 ) -> bytes:
-    # In a session of its own, git does not get the Ctrl-C that asks the runner to stop cleanly.
-    done = subprocess.run(
-        ["git", *args], cwd=cwd, env=env, input=input, capture_output=True, pass_fds=inherit, start_new_session=True
-    )
-    if done.returncode in ok:
-        return done.stdout
-    message = done.stderr.decode(errors="replace")
+    """Run a git command that starts none of the user's hooks or filters, and return its output."""
+    try:
+        done = subprocess.run(
+            ["git", *args],
+            cwd=cwd,
+            env=env,
+            input=input,
+            capture_output=True,
+            pass_fds=inherit,
+            timeout=TIMEOUT_SECONDS,
+            start_new_session=True,  # So that git does not get the Ctrl-C that asks the runner to stop cleanly.
+        )
+    except subprocess.TimeoutExpired as error:
+        raise GitError(f"git timed out in {cwd}") from error
+    if done.returncode not in ok:
+        raise _failure(cwd, done.stderr, done.returncode)
+    return done.stdout
+
+
+def _failure(cwd: Path, stderr: bytes, code: int | None) -> OSError:
+    message = stderr.decode(errors="replace")
     if _DISK_FULL.search(message):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    raise GitError(f"git failed in {cwd}: {one_line(message, 500) or f'exit {done.returncode}'}")
+        return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    ending = "timed out" if code is None else one_line(message, 500) or f"exit {code}"
+    return GitError(f"git failed in {cwd}: {ending}")
 
 
 def private_environment(store: Path) -> dict[str, str]:
-    """For the snapshot store: none of the user's variables, configuration or attributes."""
+    """The environment for git on the snapshot store, with none of the user's variables, configuration or attributes."""
     return {
         "PATH": os.environ.get("PATH", os.defpath),
         "LC_ALL": "C",
@@ -67,11 +88,61 @@ def private_environment(store: Path) -> dict[str, str]:
 
 
 def user_git(folder: Path, *args: str, input: bytes = b"", ok: Sequence[int] = (0,), **variables: str) -> bytes:
-    """With the user's configuration, but without their hooks, and without refreshing their index on the side."""
-    env = {name: value for name, value in os.environ.items() if name not in LOCATING_VARIABLES}
-    env |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", **variables}
-    quiet = ("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
-    return run_git([*quiet, *args], cwd=folder, env=env, input=input, ok=ok)
+    """Run git in the user's repository, for a command that reads no file's content and so starts no filter."""
+    return run_git([*_NO_HOOKS, *args], cwd=folder, env=_user_environment(os.environ, variables), input=input, ok=ok)
+
+
+def _user_environment(inherited: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
+    """The user's own, but git does not refresh their index on the side."""
+    return _without_locations(inherited) | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", **variables}
+
+
+def _without_locations(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name not in LOCATING_VARIABLES}
+
+
+@dataclass(frozen=True)
+class SupervisedGit:
+    """Runs the git commands that can start the user's filters or hooks. Those may hang, so they run as a check does."""
+
+    commands: Commands
+    environment: Mapping[str, str]
+    timeout: Callable[[], float]
+
+    def output(self, folder: Path, *args: str, input: bytes = b"", **variables: str) -> bytes:
+        """Run one with filters but without hooks, and return its output."""
+        env = _user_environment(self.environment, variables)
+        code, stdout, stderr = self._run(folder, [*_NO_HOOKS, *args], env, input)
+        if code != 0:
+            raise _failure(folder, stderr, code)
+        return stdout
+
+    def with_hooks(self, folder: Path, *args: str, **variables: str) -> str:
+        """Run one as the user would, and return the end of what it and its hooks said."""
+        env = _without_locations(self.environment) | variables
+        code, _, stderr = self._run(folder, args, env, b"")
+        said = stderr.decode(errors="replace")
+        return f"{said}\n(timed out)" if code is None else said or f"git gave exit {code}"
+
+    def _run(
+        self, folder: Path, args: Sequence[str], env: Mapping[str, str], input: bytes
+    ) -> tuple[int | None, bytes, bytes]:
+        stdout, stderr = bytearray(), bytearray()
+
+        def collect(piece: Stdout | Stderr) -> None:
+            (stdout if isinstance(piece, Stdout) else stderr).extend(piece.data)
+            del stderr[:-STDERR_BYTES]
+
+        code = self.commands.run(
+            ["git", *args],
+            cwd=folder,
+            env=env,
+            timeout=self.timeout(),
+            on_output=collect,
+            input=input,
+            grace_seconds=STOP_GRACE_SECONDS,
+        )
+        return code, bytes(stdout), bytes(stderr)
 
 
 def join(paths: Iterable[str]) -> bytes:
@@ -109,7 +180,7 @@ class Repository:
 
     @property
     def prefix(self) -> str:
-        """From the top of the repository to the folder: "" or "some/folder/"."""
+        """The path from the top of the repository to the folder: "" or "some/folder/"."""
         return "".join(f"{part}/" for part in self.folder.relative_to(self.top).parts)
 
     def head(self) -> str | None:
@@ -121,14 +192,14 @@ class Repository:
                 return value
         return line(user_git(self.folder, "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1, 128))) or None
 
-    def uncommitted(self, *, everywhere: bool = False) -> set[str]:
+    def uncommitted(self, git: SupervisedGit, *, everywhere: bool = False) -> set[str]:
         """What differs from HEAD, staged or not, and what is untracked, in the folder or from the top."""
         folder, prefix = (self.top, "") if everywhere else (self.folder, self.prefix)
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
-        return {entry[3:].removeprefix(prefix) for entry in split(user_git(folder, "status", *options, "."))}
+        return {entry[3:].removeprefix(prefix) for entry in split(git.output(folder, "status", *options, "."))}
 
     def hide_loop_folder(self) -> None:
-        """`.loop/.gitignore` does this too, but `git clean -fdx` removes it."""
+        """Have git ignore `.loop/`. Its own `.gitignore` does that too, but `git clean -fdx` removes that file."""
         exclude = self.common_dir / "info/exclude"
         with suppress(PermissionError):
             exclude.parent.mkdir(exist_ok=True)

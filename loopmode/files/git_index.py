@@ -11,7 +11,7 @@ from pathlib import Path
 from loopmode.core.paths import parents
 from loopmode.files.git import Repository, exclude_files, join, line, private_environment, run_git, split
 from loopmode.files.snapshots import FILE, SYMLINK, Snapshots, blob_id
-from loopmode.store.layout import Layout
+from loopmode.store.layout import SitePaths
 
 # These outrank the project's `.gitattributes`, so that a file is stored byte for byte.
 ATTRIBUTES = "* -text -filter -ident !eol !working-tree-encoding !diff\n"
@@ -30,14 +30,14 @@ CONFIG = """\
 _PLACEHOLDER = ".loop-placeholder"
 
 
-class Index:
-    """Paths are relative to the work folder. Every method but `ignored_in` needs `locked`."""
+class GitIndex:
+    """The index of one work folder, to which paths are relative. Every method but `ignored_in` needs `locked`."""
 
     _last: int | None = None  # The index of the last tree, held open: that outlasts the deletion of `.loop/`.
 
-    def __init__(self, layout: Layout, folder: Path, repository: Repository | None, excluded: Sequence[str]) -> None:
-        self.file = layout.site.index
-        self._store, self._folder, self._snapshots = layout.site.store, folder, Snapshots(layout.site.store)
+    def __init__(self, paths: SitePaths, folder: Path, repository: Repository | None, excluded: Sequence[str]) -> None:
+        self.file = paths.index
+        self._store, self._folder, self._snapshots = paths.store, folder, Snapshots(paths.store)
         # With the repository's top as the work tree, git applies the ignore rules above the folder as well.
         top, self._prefix = (repository.top, repository.prefix) if repository else (folder, "")
         self._env = private_environment(self._store) | {"GIT_WORK_TREE": str(top), "GIT_INDEX_FILE": str(self.file)}
@@ -50,7 +50,10 @@ class Index:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Each git inherits this lock. So it waits out one that a killed runner left, and git's own lock is stale."""
+        """Lock the store for the block.
+
+        Each git inherits the lock, so this waits for any that a killed runner left. A lock file of git's is then stale.
+        """
         descriptor = os.open(self._store, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -73,7 +76,7 @@ class Index:
         return set(split(self._git("ls-files", "-z", "--cached", "--ignored", *self._rules())))
 
     def look_inside(self, repositories: Iterable[str]) -> None:
-        """git treats a nested repository as a plain folder once it has an entry there. This one shows up as deleted."""
+        """Have git treat nested repositories as plain folders, by giving each an entry, which shows up as deleted."""
         paths = (posixpath.normpath(self._prefix + folder + _PLACEHOLDER) for folder in repositories)
         rows = join(f"{FILE} {blob_id(b'')}\t{path}" for path in paths)
         self._git("update-index", "--add", "--replace", "-z", "--index-info", input=rows)
@@ -85,7 +88,7 @@ class Index:
         self._git("update-index", "--force-remove", "-z", "--stdin", input=join(paths))
 
     def refresh(self) -> None:
-        """Until this is done, a file that was touched but not changed is read again for every snapshot."""
+        """Update the files' times, or one that was touched but not changed is read again for every snapshot."""
         self._git("update-index", "-q", "--refresh")
 
     def tree(self) -> str:
@@ -94,7 +97,7 @@ class Index:
         return self._snapshots.folder(tree, self._prefix)
 
     def rebuild_last_tree(self) -> None:
-        """Into a new store. The files' contents are gone, but it still tells what has changed since."""
+        """Write the last tree into a new store. Its files' contents are gone, but it tells what has changed since."""
         if self._last is not None:
             self.file.write_bytes(os.pread(self._last, os.fstat(self._last).st_size, 0))
             try:
@@ -103,7 +106,7 @@ class Index:
                 self.file.unlink()
 
     def ignored_in(self, tree: str, paths: Collection[str]) -> set[str]:
-        """Those that the `.gitignore` files of a snapshot ignore."""
+        """The paths that the `.gitignore` files of a snapshot ignore."""
         places = {".gitignore"} | {f"{folder}/.gitignore" for path in paths for folder in parents(path)}
         entries = {place: self._snapshots.entry(tree, place) for place in places}
         rules = {place: entry for place, entry in entries.items() if entry and not entry.startswith(SYMLINK)}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from loopmode.store.layout import Layout
+from loopmode.store.layout import SitePaths
 
 _PROCESSES = Path("/proc")
 
@@ -30,26 +30,22 @@ def redirected_to() -> set[str]:
     return found
 
 
-def reports(layout: Layout) -> list[str]:
+def reports(paths: SitePaths) -> list[str]:
     """What `loop report -o` has written."""
     try:
-        return [os.fsdecode(path) for path in _reports_file(layout).read_bytes().splitlines()]
+        return [os.fsdecode(path) for path in paths.reports.read_bytes().splitlines()]
     except FileNotFoundError:
         return []
 
 
-def add_report(layout: Layout, report: Path) -> None:
-    if str(report) not in reports(layout):
-        with _reports_file(layout).open("ab") as listed:
+def add_report(paths: SitePaths, report: Path) -> None:
+    if str(report) not in reports(paths):
+        with paths.reports.open("ab") as listed:
             listed.write(os.fsencode(report) + b"\n")
 
 
-def _reports_file(layout: Layout) -> Path:
-    return layout.site.reports
-
-
 def inside(folder: Path, paths: Iterable[str]) -> set[str]:
-    """Those that lie in the folder, relative to it."""
+    """The paths that lie in the folder, relative to it."""
     absolute = (folder / path for path in paths if path)
     real = (path.parent.resolve() / path.name for path in absolute)
     return {str(path.relative_to(folder)) for path in real if folder in path.parents and path.name != ".."}

@@ -10,6 +10,7 @@ import re
 import subprocess
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from loopmode.core.paths import Change
@@ -39,7 +40,7 @@ class Snapshots:
         self._objects = store / "objects"
 
     def has(self, name: str) -> bool:
-        """`name` is a snapshot or an entry."""
+        """Whether the store holds a snapshot or an entry."""
         name = name.rpartition(" ")[2]
         return name == EMPTY or (self._objects / name[:2] / name[2:]).is_file()
 
@@ -75,11 +76,20 @@ class Snapshots:
         return None
 
     def changes(self, a: str, b: str) -> list[Change]:
-        """In the order of their paths. Nothing is known to have changed if a snapshot is lost."""
+        """What differs between two snapshots, by path. Nothing is known to have changed if a snapshot is lost."""
         try:
             return sorted(self.compare(a, b), key=lambda change: change.path)
         except Lost:
             return []
+
+    def changed_paths(self, a: str, b: str) -> set[str]:
+        return {change.path for change in self.changes(a, b)}
+
+    def read_text(self, entry: str | None) -> str:
+        """A stored file's text. One that is missing or lost is empty."""
+        with suppress(Lost):
+            return self.read(entry).decode("utf-8-sig", errors="replace") if entry else ""
+        return ""
 
     def compare(self, a: str, b: str) -> Iterator[Change]:
         """The same changes one by one, in any order. Raises Lost."""

@@ -9,33 +9,42 @@ import re
 import shutil
 from pathlib import Path
 
-from loopmode.check.protection import scripts_of
 from loopmode.core.errors import UsageError
 from loopmode.core.paths import CACHES, OWN_FILES, is_cache, is_own
 from loopmode.core.settings import Settings
+from loopmode.core.state import State
 from loopmode.files import own_output
 from loopmode.files.checkout import is_beyond_link
-from loopmode.files.git import GitError, Repository, line, split, user_git
+from loopmode.files.git import GitError, Repository, SupervisedGit, line, split, user_git
 from loopmode.store.layout import Layout
 
 _APPLICATION = "loopmode"
 
 
-def work_folder(layout: Layout, settings: Settings, run: str) -> Path:
-    """The project or, with `--worktree`, its place in the run's worktree, which is made on first use."""
-    if not settings.worktree:
-        return layout.project
+def work_folder(layout: Layout, state: State) -> Path:
+    """The folder in which a run last worked: its worktree, or else the project, wherever that is now.
+
+    A worktree is known by the run's own name in its path. The logged path of a project may be that of an original,
+    of which this one is a copy.
+    """
+    if state.goal and state.start and _folder_name(state.goal.run) in Path(state.start.folder).parts:
+        return Path(state.start.folder)
+    return layout.project
+
+
+def ensure_worktree(layout: Layout, settings: Settings, run: str, git: SupervisedGit, *, scripts: list[str]) -> Path:
+    """The project's place in the run's worktree, which is made on first use. `scripts` are those of the check."""
     repository = Repository.find(layout.project)
     if repository is None or repository.head() is None:
         raise UsageError("--worktree needs a git repository with a commit. Make one, or leave the flag out.")
-    name = re.sub(r"[^\w-]+", "-", run, flags=re.ASCII)
+    name = _folder_name(run)
     top = _home(repository) / name
     try:
         if not (top / ".git").exists():
-            _add(repository, top, f"loop/{name}")
+            _add(repository, git, top, f"loop/{name}")
         ready = _ready_mark(top)
         if not ready.exists():
-            _copy_uncommitted(layout, repository, settings, top)
+            _copy_uncommitted(layout, repository, git, top, [settings.file, *scripts], settings.max_files)
             ready.touch()
     except GitError as error:
         raise UsageError(f"the worktree {top} cannot be used: {error}") from error
@@ -43,15 +52,16 @@ def work_folder(layout: Layout, settings: Settings, run: str) -> Path:
     return (top / repository.prefix).resolve()
 
 
-def require_movable_check(layout: Layout, settings: Settings) -> None:
-    """A script that is named by its place in the checkout would run there, where nothing protects it."""
-    absolute = filter(os.path.isabs, scripts_of(settings.check, layout.project) if settings.worktree else ())
-    for path in own_output.inside(layout.project.resolve(), absolute):
-        raise UsageError(f"with --worktree, the check must run the worktree's {path}. Name it by its relative path.")
+def require_relative(scripts: list[str], project: Path) -> None:
+    """Refuse a check script that is named by its place in the checkout: it would run there, unprotected."""
+    if inside := sorted(own_output.inside(project.resolve(), filter(os.path.isabs, scripts))):
+        raise UsageError(
+            f"with --worktree, the check must run the worktree's {inside[0]}. Name it by its relative path."
+        )
 
 
-def is_run_worktree(folder: Path) -> bool:
-    return f"/{_APPLICATION}/worktrees/" in str(folder)
+def _folder_name(run: str) -> str:
+    return re.sub(r"[^\w-]+", "-", run, flags=re.ASCII)
 
 
 def _home(repository: Repository) -> Path:
@@ -62,30 +72,33 @@ def _home(repository: Repository) -> Path:
 
 
 def _ready_mark(top: Path) -> Path:
-    """It exists once the uncommitted files are copied. Copying them again would overwrite the agent's work."""
+    """The file that says that the uncommitted files are copied. Copying them again would overwrite the work."""
     return top / line(user_git(top, "rev-parse", "--git-path", "loop-ready"))
 
 
-def _add(repository: Repository, top: Path, branch: str) -> None:
+def _add(repository: Repository, git: SupervisedGit, top: Path, branch: str) -> None:
     top.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if user_git(repository.top, "branch", "--list", branch):  # The folder was removed, and its commits remain.
-        user_git(repository.top, "worktree", "add", "--force", str(top), branch)
+        git.output(repository.top, "worktree", "add", "--force", str(top), branch)
         if line(user_git(top, "rev-parse", "HEAD")) != repository.head():
             _ready_mark(top).touch()
     else:
-        user_git(repository.top, "worktree", "add", "-b", branch, str(top), "HEAD")
+        git.output(repository.top, "worktree", "add", "-b", branch, str(top), "HEAD")
 
 
-def _copy_uncommitted(layout: Layout, repository: Repository, settings: Settings, top: Path) -> None:
+def _copy_uncommitted(
+    layout: Layout, repository: Repository, git: SupervisedGit, top: Path, always: list[str], max_files: int
+) -> None:
+    """Copy what is uncommitted into a new worktree, and the files in `always` even if they are ignored."""
     source = repository.top
-    needed = [str(layout.project / path) for path in (settings.file, *scripts_of(settings.check, layout.project))]
+    needed = [str(layout.project / path) for path in always]
     submodules = {row.partition("\t")[2] for row in split(user_git(source, "ls-files", "-zs")) if row[:6] == "160000"}
-    paths = repository.uncommitted(everywhere=True) | submodules
-    paths |= own_output.inside(source, filter(os.path.isfile, needed))  # Even if they are ignored.
-    paths -= own_output.inside(source, [*own_output.redirected_to(), *own_output.reports(layout)])
+    paths = repository.uncommitted(git, everywhere=True) | submodules
+    paths |= own_output.inside(source, filter(os.path.isfile, needed))
+    paths -= own_output.inside(source, [*own_output.redirected_to(), *own_output.reports(layout.site)])
     paths = {path for path in paths if not is_own(path) and (not is_cache(path) or os.path.lexists(top / path))}
-    if len(paths) > settings.max_files:
-        raise UsageError(f"{source} holds over {settings.max_files:,} uncommitted files. List some in .gitignore.")
+    if len(paths) > max_files:
+        raise UsageError(f"{source} holds over {max_files:,} uncommitted files. List some in .gitignore.")
     for path in paths:
         if (top / path).is_symlink() or (top / path).is_file():
             (top / path).unlink()

@@ -7,8 +7,6 @@ from typing import Any
 from loopmode.core import records
 from loopmode.core.text import number
 
-_FAULT_CODES = (1, 2)  # In `loop`, and in the setup.
-
 
 class AlertPicker:
     """Turns log entries into alerts. It sees all in order, so that a limit is announced once, not at each probe."""
@@ -36,7 +34,7 @@ class AlertPicker:
             case records.Notice(alert=str()):
                 yield "stuck" if record.alert == "stuck" else "fatal", record.message
             case records.Stop():
-                if record.exit_code in _FAULT_CODES:
+                if record.is_fault:
                     yield "fatal", record.reason
                 if record.phase != "new":  # The end of `loop prepare`.
                     yield "done" if record.phase == "done" else "stopped", record.reason

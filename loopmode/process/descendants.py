@@ -2,47 +2,17 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from loopmode.process.reaper import KILL_SECONDS, MARKER_VARIABLE
+from loopmode.process.search import search
 
 CLOCK_SLACK_SECONDS = 0.05  # Birth times come in clock ticks.
 REPORT_LAG_SECONDS = 2.0  # An agent may announce a tool call this long after starting it.
-
-
-def _search(belongs: Callable[[int, str], bool]) -> dict[psutil.Process, str]:
-    """The live processes that `belongs(pid, marker)` picks and their descendants, each with its marker."""
-    children: dict[int, list[psutil.Process]] = {}
-    markers: dict[psutil.Process, str] = {}
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            facts = process.as_dict(["ppid", "status", "environ"])
-            if facts["status"] != psutil.STATUS_ZOMBIE:
-                children.setdefault(facts["ppid"], []).append(process)
-                markers[process] = (facts["environ"] or {}).get(MARKER_VARIABLE, "")
-    found: dict[psutil.Process, str] = {}
-    waiting = [process for process, marker in markers.items() if belongs(process.pid, marker)]
-    while waiting:
-        process = waiting.pop()
-        found[process] = markers[process]
-        waiting += children.pop(process.pid, [])
-    return {process: marker for process, marker in found.items() if process.pid != os.getpid()}
-
-
-def descendants(marker: str, session: int) -> list[int]:
-    """List this process's descendants, and whatever has this session or marker. For a reaper that cannot adopt."""
-
-    def belongs(pid: int, found: str) -> bool:
-        with suppress(OSError):
-            return pid == os.getpid() or found == marker or os.getsid(pid) == session
-        return False
-
-    return [process.pid for process in _search(belongs)]
 
 
 def kill_marked(marker: str) -> int:
@@ -54,7 +24,7 @@ def kill_marked(marker: str) -> int:
     killed: set[psutil.Process] = set()
     deadline = time.monotonic() + KILL_SECONDS
     while time.monotonic() < deadline:
-        found = _search(lambda _, other: marker in (other, other.partition("#")[0]))
+        found = search(MARKER_VARIABLE, lambda _, other: marker in (other, other.partition("#")[0]))
         victims = [process for process, other in found.items() if other != keeper_marker]
         if not _kill(victims):
             break

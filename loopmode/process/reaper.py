@@ -185,9 +185,9 @@ class ChildReaper:
     def _survivors(self) -> list[int]:
         if self._adopts:
             return _with_descendants(_children(os.getpid()))
-        from loopmode.process.descendants import descendants
+        from loopmode.process.search import descendants
 
-        return descendants(self._marker, session=self._child)
+        return descendants(MARKER_VARIABLE, self._marker, session=self._child)
 
     def _end_all(self) -> None:
         """Send TERM and then KILL to all that the child started, until nothing is left."""

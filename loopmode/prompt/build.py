@@ -13,11 +13,12 @@ from loopmode.core.settings import Settings
 from loopmode.core.state import State
 from loopmode.core.text import one_line, tail_bytes
 from loopmode.files.snapshots import Snapshots
+from loopmode.files.worktree import work_folder
+from loopmode.prompt import goal_file
 from loopmode.prompt.recap import recap
-from loopmode.runner import goals
 from loopmode.secrets.sources import masker
 from loopmode.specs import feedback, specs
-from loopmode.steering.messages import message_for, wording
+from loopmode.steering.messages import operator_message, wording
 from loopmode.steering.queue import Queue, Row
 from loopmode.steering.queue_file import stored_queue
 from loopmode.store import config, log
@@ -43,15 +44,15 @@ class PromptBuilder:
     mask: Callable[[str], str]
 
     def prompt(self, plan: policy.Plan, queue: Queue, rows: Sequence[Row]) -> Message:
-        state, squeeze = self.state, min(self.state.overflow_streak, len(RECAP_BYTES) - 1)
+        state, overflows = self.state, min(self.state.overflow_streak, len(RECAP_BYTES) - 1)
         rules = self._render("rules.md")
-        goal = self._goal(queue, with_file=squeeze < 2)
-        status = self._render("status.md", output_bytes=OUTPUT_BYTES[1 if plan.role == "verify" else squeeze])
+        goal = self._goal(queue, with_file=overflows < 2)
+        status = self._render("status.md", output_bytes=OUTPUT_BYTES[1 if plan.role == "verify" else overflows])
         reasons = [self._reason(reason) for reason in plan.reasons if reason != "operator"]
         if state.leftovers.truncated == "length" and policy.may_continue(state.truncated_streak):
             reasons.append(self._render("truncated.md", reply=state.recent[-1].reply))
         turn = tail_bytes("\n\n".join([status, *reasons]), OWN_BYTES - MIN_RECAP_BYTES - len(rules.encode()))
-        budget = min(RECAP_BYTES[squeeze], OWN_BYTES - len((rules + turn).encode(errors="replace")))
+        budget = min(RECAP_BYTES[overflows], OWN_BYTES - len((rules + turn).encode(errors="replace")))
         remembered = recap(self.layout, self.templates, state, budget=budget) if budget else ""
         remembered = remembered and self._render("memory.md", recap=remembered)
         operator = operator_message(self.templates, rows)
@@ -61,16 +62,16 @@ class PromptBuilder:
     def _goal_file(self) -> str:
         path = self.folder / self.settings.file
         try:
-            return "" if goals.is_stale(self.layout, self.state.goal, path) else goals.read_limited(path)
+            return "" if goal_file.is_stale(self.layout, self.state.goal, path) else goal_file.read_limited(path)
         except UsageError as error:  # The agent has spoilt it, and is the one who can put it right.
             return str(error)
 
     def _goal(self, queue: Queue, *, with_file: bool) -> str:
         objective, criteria = split_criteria(self.state.goal.goal if self.state.goal else "")
         content = self._goal_file()
-        goal_file = content if with_file or not content else "Read this file. It is too long to show here."
+        shown = content if with_file or not content else "Read this file. It is too long to show here."
         standing = [row.text for row in queue.standing()]
-        return self._render("goal.md", objective=objective, criteria=criteria, goal_file=goal_file, standing=standing)
+        return self._render("goal.md", objective=objective, criteria=criteria, goal_file=shown, standing=standing)
 
     def _reason(self, reason: str) -> str:
         state = self.state
@@ -98,22 +99,12 @@ class PromptBuilder:
         return self.templates.render(name, state=self.state, settings=self.settings, **values)
 
 
-def operator_message(templates: Templates, rows: Sequence[Row]) -> Message:
-    messages = [message_for(row) for row in rows]
-    parts = [
-        {"lane": row.lane, "text": message.text, "again": row.attempts > (row.status == "sent")}
-        for row, message in zip(rows, messages, strict=True)
-    ]
-    text = templates.render("operator.md", messages=parts) if rows else ""
-    return Message(text, tuple(attachment for message in messages for attachment in message.attachments))
-
-
 def preview(layout: Layout) -> str:
     """The next turn's prompt, without taking anything from the queue."""
     state, settings, queue = log.catch_up(layout).state, config.load_settings(layout), stored_queue(layout).read()
     rows = queue.next_messages(all_at_once=settings.queue_delivery == "all")
     rows = [replace(row, text=wording(layout, row)) for row in rows]
-    folder = Path(state.start.folder) if state.start and settings.worktree else layout.project
+    folder = work_folder(layout, state)
     plan = policy.plan(state, settings, time.time(), {row.lane for row in rows})
     return (
         PromptBuilder(layout, folder, settings, Templates(layout.site), state, masker(layout))

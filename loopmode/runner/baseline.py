@@ -1,117 +1,73 @@
-"""Running the user's check: for the baseline, after a turn, and when something changed between turns."""
+"""The check outside an iteration: before the first turn, and when the files or the check changed between turns."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import replace
 
-from loopmode.check.command import run_check
+from loopmode.check.checker import CheckRun
 from loopmode.core import policy
 from loopmode.core.durations import show_duration
 from loopmode.core.errors import UsageError
-from loopmode.core.records import Baseline, Check, Recheck
+from loopmode.core.records import Baseline, Recheck
 from loopmode.core.settings import Settings
-from loopmode.core.text import plain, some
+from loopmode.core.text import some
 from loopmode.files import fingerprint
-from loopmode.process import spawn
-from loopmode.runner.poll import attend
+from loopmode.files.snapshots import ID_DIGITS
 from loopmode.runner.run import Run
-from loopmode.specs import specs
-
-COMMAND_OUTPUT_BYTES = 4000
-
-
-class Stopped(Exception):
-    """The operator stopped the run in the middle of a step. Its result is thrown away, and `resume` repeats it."""
 
 
 def scale_of(settings: Settings) -> str:
     return hashlib.sha256(repr((settings.check, settings.score_regex, settings.minimize)).encode()).hexdigest()[:12]
 
 
-def measure(run: Run, iteration: int, command: str | None, settings: Settings | None = None) -> tuple[Check, str]:
-    """The result, and a longer excerpt of the output."""
-    if not command:
-        return Check(), ""
-    if tampered := run.workspace.tampered():
-        detail = run.mask(plain(
-            f"not run: {some(tampered)} is protected, was changed, and cannot be put back. "
-            "Make its folder writable, or remove what is in its place"
-        ))  # fmt: skip
-        return Check(check="error", check_detail=detail), ""
-    run.forget_snapshot()
-    found = run_check(
-        run.spawner, command, settings or run.settings, folder=run.environment.folder,
-        env=run.environment.environment(iteration),
-        mask=run.mask, wake=(run.control.wakeup.descriptor,), cancelled=lambda: attend(run),
-    )  # fmt: skip
-    if found is None:
-        raise Stopped
-    return found
-
-
-def check_and_record(run: Run, iteration: int) -> Check:
-    check, output = measure(run, iteration, run.settings.check)
-    if check.check:
-        run.transcripts.begin(iteration)
-        run.transcripts.add("check", f"{check.check} ({check.check_detail})\n{output}")
-        run.transcripts.flush()
-    return check
-
-
-def take_baseline(run: Run) -> None:
-    before = run.snapshot(or_the_last=True)
-    run.workspace.note_uncommitted()
-    check = check_and_record(run, 0)
-    if check.check == "error" and check.check_seconds >= run.settings.check_timeout:
-        limit = show_duration(run.settings.check_timeout)
+def take_baseline(run: Run) -> str:
+    """Run the check before the first turn, and return the snapshot that it leaves."""
+    settings = run.settings
+    if run.commits:
+        run.commits.note_uncommitted()
+    result = run.site.checker.check(settings, 0)
+    transcribe_check(run, 0, result)
+    check = result.check
+    if check.check == "error" and check.check_seconds >= settings.check_timeout:
+        limit = show_duration(settings.check_timeout)
         raise UsageError(f"the check timed out after {limit}, before any turn. Raise --check-timeout, or speed it up.")
-    tree = run.snapshot(or_the_last=True)
-    writes = fingerprint.baseline_writes(run.workspace.changes(before, tree))
-    run.workspace.first_seen(fingerprint.UNTOUCHED, 0)
-    run.log(Baseline(**vars(check), tree=tree, scale=scale_of(run.settings), check_writes=writes))
-    run.workspace.offer_undo("The check", before, tree)
+    writes = fingerprint.baseline_writes(run.site.workspace.changes(result.checked, result.tree))
+    fingerprint.first_seen(run.layout.fingerprints, fingerprint.UNTOUCHED, 0)
+    run.log.append(Baseline(**vars(check), tree=result.tree, scale=scale_of(settings), check_writes=writes))
+    offer_undo(run, "The check", result.checked, result.tree)
     if check.check == "error":
         run.notice(f"Warning: the check cannot run ({check.check_detail}). Going on, in case the goal is to write it.")
-    elif run.settings.target is not None and check.score is None:
+    elif settings.target is not None and check.score is None:
         run.notice("Warning: the check printed no `SCORE: <number>` line, and --target needs one.")
+    return result.tree
 
 
-def files_before_turn(run: Run) -> str:
-    """Snapshot the files. If they or the check changed, it runs again, so that the turn gets no credit or blame."""
-    tree, state, settings = run.snapshot(or_the_last=True), run.state, run.settings
+def recheck_if_changed(run: Run, tree: str) -> str:
+    """Run the check again if it or the files changed since the last iteration, and return the files' snapshot.
+
+    The coming turn then gets neither the credit nor the blame. `tree` is the files as they are.
+    """
+    state, settings = run.state, run.settings
     edited = tree != state.tree
-    if edited:
-        run.workspace.note_user_changes(state.tree, tree)
-    if scale_of(settings) != state.scale or (edited and settings.check):
-        check = check_and_record(run, state.iteration + 1)
-        tree = run.snapshot(or_the_last=True)
-        new_best = policy.is_new_best(check, state, settings)
-        run.log(Recheck(**vars(check), tree=tree, scale=scale_of(settings), new_best=new_best))
-    return tree
+    if run.commits:
+        run.commits.catch_up(is_committing=settings.commit)
+        if edited:
+            run.commits.note_between_turns(state.tree, tree)
+    if scale_of(settings) == state.scale and not (edited and settings.check):
+        return tree
+    result = run.site.checker.check(settings, state.iteration + 1, tree)
+    transcribe_check(run, state.iteration + 1, result)
+    new_best = policy.is_new_best(result.check, state, settings)
+    run.log.append(Recheck(**vars(result.check), tree=result.tree, scale=scale_of(settings), new_best=new_best))
+    return result.tree
 
 
-def judge_specs(run: Run, iteration: int) -> None:
-    def verify(command: str) -> tuple[bool, str]:
-        check, _ = measure(run, iteration, command, replace(run.settings, check_runs=1))
-        return check.check == "pass", f"{check.check_detail}\n{check.check_output}".strip()
+def transcribe_check(run: Run, iteration: int, result: CheckRun) -> None:
+    if result.check.check:
+        run.transcripts.begin(iteration)
+        run.transcripts.add("check", f"{result.check.check} ({result.check.check_detail})\n{result.output}")
+        run.transcripts.flush()
 
-    specs.judge(run.layout, verify)
 
-
-def run_with_hooks(run: Run, argv: Sequence[str]) -> tuple[int, str]:
-    """A git command whose hooks are the user's code, and so may hang or leave processes like a check."""
-    output = bytearray()
-
-    def collect(piece: spawn.Stdout | spawn.Stderr) -> None:
-        output[:] = (output + piece.data)[-COMMAND_OUTPUT_BYTES:]
-
-    run.forget_snapshot()
-    finished = spawn.run(
-        run.spawner, argv, cwd=run.environment.folder,
-        env=run.environment.inherited, timeout=run.settings.tool_timeout,
-        on_output=collect, wake=(run.control.wakeup.descriptor,), cancelled=lambda: attend(run),
-    )  # fmt: skip
-    if finished.cancelled:
-        raise Stopped
-    text = run.mask(plain(output.decode(errors="replace")))
-    return (1, f"{text}\n(timed out)") if finished.code is None else (finished.code, text)
+def offer_undo(run: Run, who: str, before: str, after: str) -> None:
+    """Say how to undo changes to existing files that came before the baseline, which `loop restore 0` does not."""
+    if existing := [change.path for change in run.site.workspace.changes(before, after) if change.old]:
+        run.notice(f"{who} changed your {some(existing)}. To undo that: loop restore {before[:ID_DIGITS]}")

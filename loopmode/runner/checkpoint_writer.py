@@ -1,78 +1,110 @@
-"""One call to the agent that writes checkpoints. It runs beside the loop, in an empty folder."""
+"""Starts checkpoints, and calls the agent that writes them. That runs beside the loop, in an empty folder."""
 
 import tempfile
 import time
-from dataclasses import replace
-from datetime import datetime
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from loopmode.agents.base import Message
 from loopmode.core.endings import used_up_budget
 from loopmode.core.errors import UsageError
-from loopmode.core.policy import MAX_CONTINUATIONS
-from loopmode.core.records import Checkpoint, Failure, Spend
-from loopmode.memory.checkpoints import Answer
-from loopmode.turn.agent import Agent, ProcessSpec
+from loopmode.core.records import Checkpoint, Compaction, Failure, Spend
+from loopmode.core.settings import Settings
+from loopmode.memory.checkpoints import Answer, Checkpointer
+from loopmode.store.layout import Layout
+from loopmode.store.log import Log
 from loopmode.turn.driver import Turn, TurnListener
-from loopmode.turn.result import failure_of
-from loopmode.turn.roles import AgentChoice
-
-if TYPE_CHECKING:
-    from loopmode.runner.run import Run
+from loopmode.turn.environment import Environment
+from loopmode.turn.roles import AgentChoice, roles_of
+from loopmode.turn.single import SingleTurns
 
 TIMEOUT_SECONDS = 600
-PARTING_SECONDS = 3
+CLOSING_SECONDS = 3  # For a checkpoint that is nearly written when the run ends by itself.
 
 
-class Writer(TurnListener):
-    def __init__(self, run: "Run") -> None:
-        self._run = run
+class Checkpoints:
+    """Each checkpoint is written under the settings that were in force when it was asked for."""
+
+    def __init__(
+        self, layout: Layout, log: Log, environment: Environment, turns: SingleTurns, is_stopping: Callable[[], bool]
+    ) -> None:
+        self._log, self._environment, self._turns, self._is_stopping = log, environment, turns, is_stopping
+        self._checkpointer = Checkpointer(layout, turns.templates, ask=None, log=log.append, mask=turns.mask)
+        self._last_started = 0
         self._deadline = float("inf")
 
-    def close(self, *, hurry: bool) -> None:
-        self._deadline = min(self._deadline, time.monotonic() + (0 if hurry else PARTING_SECONDS))
+    def verify(self) -> str | None:
+        return self._checkpointer.verify()
 
-    def attend(self, turn: Turn) -> None:
+    def start_if_due(self, settings: Settings) -> None:
+        state, every = self._log.state, settings.checkpoint_every
+        if every and state.iteration - max(state.checkpoint_iteration, self._last_started) >= every:
+            self._start(settings, "")
+
+    def compact(self, settings: Settings, why: str, focus: str = "") -> None:
+        """Have the next turn start a new conversation, and start a checkpoint for it."""
+        self._log.append(Compaction(why=why))
+        self._start(settings, focus)
+
+    def wait(self) -> None:
+        self._checkpointer.close()
+
+    def close(self) -> None:
+        self._deadline = min(self._deadline, time.monotonic() + CLOSING_SECONDS)
+        self.wait()
+
+    def _start(self, settings: Settings, focus: str) -> None:
+        agent = roles_of(settings).writer
+        writer = agent and _Writer(agent, settings, self._log, self._environment, self._turns, self._must_end)
+        self._last_started = self._log.state.iteration
+        self._checkpointer.ask = writer.ask if writer else None
+        self._checkpointer.start(self._log.state, focus)
+
+    def _must_end(self) -> bool:
+        return self._is_stopping() or time.monotonic() >= self._deadline
+
+
+@dataclass(frozen=True)
+class _Writer(TurnListener):
+    agent: AgentChoice
+    settings: Settings
+    log: Log
+    environment: Environment
+    turns: SingleTurns
+    must_end: Callable[[], bool]
+
+    def poll(self, turn: Turn) -> None:
         if reason := self._reason_to_give_up(turn.tally.spend):
             turn.cut_short("stop", reason)
 
     def ask(self, prompt: str, covered: int) -> Answer:
-        run, choice = self._run, self._run.cast.writer
-        reason = self._reason_to_give_up(Spend())
-        if reason or choice is None:
-            return Answer("", Failure("fatal", reason or "there is no writer"))
-        run.log(Checkpoint(stage="start", iteration=covered, model=choice.model))
+        """One call to the writer, logged with its spend. `covered` is the last iteration of the checkpoint."""
+        if reason := self._reason_to_give_up(Spend()):
+            return Answer("", Failure("fatal", reason))
+        started = Checkpoint(stage="start", iteration=covered, model=self.agent.model)
+        self.log.append(started)
         began = time.monotonic()
         try:
-            answer, spend = self._turn(choice, prompt, covered)
+            answer, spend = self._turn(prompt, covered)
         except (OSError, UsageError) as error:
             answer, spend = Answer("", Failure("fatal", f"the writer could not start: {error}")), Spend()
         problem = answer.failure.message if answer.failure else ""
         seconds = round(time.monotonic() - began, 3)
-        run.log(
-            Checkpoint(
-                **vars(spend), stage="end", iteration=covered, model=choice.model, seconds=seconds, message=problem
-            )
-        )
+        self.log.append(replace(started, **vars(spend), stage="end", seconds=seconds, message=problem))
         return answer
 
-    def _turn(self, choice: AgentChoice, prompt: str, covered: int) -> tuple[Answer, Spend]:
-        run = self._run
+    def _turn(self, prompt: str, covered: int) -> tuple[Answer, Spend]:
         # A checkpoint is a list of like objects, which is no runaway text.
-        settings = replace(run.settings, guardian=False, turn_timeout=min(run.settings.turn_timeout, TIMEOUT_SECONDS))
+        settings = replace(self.settings, guardian=False, turn_timeout=min(self.settings.turn_timeout, TIMEOUT_SECONDS))
         with tempfile.TemporaryDirectory(prefix="loop-writer-", ignore_cleanup_errors=True) as folder:
-            adapter = run.environment.moved_to(Path(folder)).adapter(choice, settings, "checkpoint", covered)
-            agent = Agent.boot(run.spawner, adapter, ProcessSpec.of(adapter, prompt, pty=choice.pty))
-            turn = Turn(agent, Message(prompt), settings, run.templates, self, cut_replies=MAX_CONTINUATIONS)
-            turn.run()
-        failure = failure_of(turn, run.mask, changed_files=False, now=datetime.now().astimezone())
+            adapter = self.environment.moved_to(Path(folder)).adapter(self.agent, settings, "checkpoint", covered)
+            turn, failure = self.turns.run(adapter, prompt, settings, self, pty=self.agent.pty)
         if turn.cut:  # A smaller slice would fare no better.
             failure = Failure("fatal", turn.cut_reason)
         return Answer(turn.tally.reply, failure), turn.tally.spend
 
     def _reason_to_give_up(self, spend: Spend) -> str | None:
-        run = self._run
-        if time.monotonic() >= self._deadline or run.control.stopping:
+        if self.must_end():
             return "the run is stopping"
-        return used_up_budget(run.state, run.settings, time.time(), spend)
+        used_up = used_up_budget(self.log.state, self.settings, time.time(), spend)
+        return str(used_up) if used_up else None

@@ -12,15 +12,19 @@ from loopmode.core.errors import UsageError
 from loopmode.core.settings import Settings
 from loopmode.core.text import number, one_line
 from loopmode.files.git import require_git
+from loopmode.files.worktree import work_folder
 from loopmode.notify import send
 from loopmode.process import spawn
+from loopmode.process.commands import Commands
 from loopmode.secrets.sources import masker
 from loopmode.steering.queue_file import stored_queue
 from loopmode.store import config, lock, log
 from loopmode.store.layout import Layout
+from loopmode.store.templates import Templates
 from loopmode.turn.environment import Environment
 from loopmode.turn.probe import resolve_model
-from loopmode.turn.roles import AgentChoice, Roles, cast, locate, require_abilities
+from loopmode.turn.roles import AgentChoice, Roles, locate, require_abilities, roles_of
+from loopmode.turn.single import SingleTurns
 
 LOW_DISK_BYTES = 200_000_000
 VERSION_SECONDS = 60
@@ -53,14 +57,15 @@ def _findings(layout: Layout, flags: config.Values) -> Iterator[Finding]:
         yield Finding("settings", "failed", str(error))
         return
     yield Finding("settings", "ok", "valid")
-    start = log.catch_up(layout).state.start
+    folder = work_folder(layout, log.catch_up(layout).state)
     # A scratch `.loop/`, so that a look changes nothing in the project.
     with tempfile.TemporaryDirectory() as scratch, spawn.Spawner(Path(scratch).name) as spawner:
-        Layout(Path(scratch)).create()
-        folder = Path(start.folder) if start and settings.worktree else layout.project
-        environment = Environment.set_up(Layout(Path(scratch)), folder)
-        yield from _agents(spawner, environment, settings)
-        yield _finding("check", lambda: _check(spawner, environment, settings, busy=lock.is_held(layout.project)))
+        paths = Layout(Path(scratch)).site
+        paths.create()
+        environment = Environment.set_up(paths, folder)
+        turns = SingleTurns(spawner, Templates(paths), masker(layout))
+        yield from _agents(turns, environment, settings)
+        yield _finding("check", lambda: _check(turns, environment, settings, busy=lock.is_held(layout.project)))
 
 
 def _finding(name: str, look: Callable[[], str]) -> Finding:
@@ -92,29 +97,32 @@ def _state(layout: Layout) -> str:
     return f"{state.phase}, iteration {state.iteration}" if state.goal else "no run yet"
 
 
-def _agents(spawner: spawn.Spawner, environment: Environment, settings: Settings) -> Iterator[Finding]:
+def _agents(turns: SingleTurns, environment: Environment, settings: Settings) -> Iterator[Finding]:
     try:
-        choices = cast(settings)
+        roles = roles_of(settings)
     except UsageError as error:
         yield Finding("agent", "failed", str(error))
         return
-    for role, choice in vars(choices).items():
-        if choice and (role == "main" or choice != choices.main):
-            yield from _agent(spawner, environment, settings, choice, "" if role == "main" else f"{role} ")
+    for role, choice in vars(roles).items():
+        if choice and (role == "main" or choice != roles.main):
+            yield from _agent(turns, environment, settings, choice, "" if role == "main" else f"{role} ")
 
 
 def _agent(
-    spawner: spawn.Spawner, environment: Environment, settings: Settings, choice: AgentChoice, role: str
+    turns: SingleTurns, environment: Environment, settings: Settings, choice: AgentChoice, role: str
 ) -> Iterator[Finding]:
     def version() -> str:
         if not choice.is_preset:
             raise _Skipped("a command is not run, since that might call a model")
         output = bytearray()
         spawn.run(
-            spawner, [*choice.words, "--version"], cwd=environment.folder, env=environment.inherited,
+            turns.spawner,
+            [*choice.words, "--version"],
+            cwd=environment.folder,
+            env=environment.inherited,
             timeout=VERSION_SECONDS,
             on_output=lambda piece: output.extend(piece.data if isinstance(piece, spawn.Stdout) else b""),
-        )  # fmt: skip
+        )
         if not output.strip():
             raise UsageError(f"`{choice.name} --version` printed nothing. Reinstall it: {choice.adapter.install}")
         return one_line(output.decode(errors="replace"), 80)
@@ -125,7 +133,7 @@ def _agent(
         return ", ".join(able) or "none"
 
     def model() -> str:
-        if resolved := resolve_model(spawner, environment, choice, settings, model=choice.model):
+        if resolved := resolve_model(turns, environment, choice, settings, model=choice.model):
             return resolved
         raise _Skipped(f"{choice.name} did not list its models, so the first turn will tell")
 
@@ -134,14 +142,12 @@ def _agent(
         yield from (_finding(role + look.__name__, look) for look in (version, abilities, model))
 
 
-def _check(spawner: spawn.Spawner, environment: Environment, settings: Settings, *, busy: bool) -> str:
+def _check(turns: SingleTurns, environment: Environment, settings: Settings, *, busy: bool) -> str:
     if not settings.check or busy:
         raise _Skipped("a runner is working here" if settings.check else "none is set")
-    found = run_check(
-        spawner, settings.check, settings, folder=environment.folder, env=environment.environment(0), mask=str
-    )
-    assert found is not None  # Nothing cancels it.
-    check = found[0]
+    commands = Commands(turns.spawner)
+    env = environment.variables(0)
+    check, _ = run_check(commands, settings.check, settings, folder=environment.folder, env=env, mask=turns.mask)
     if check.check == "error":
         raise UsageError(f"it cannot run ({check.check_detail}). Fix the command, or raise --check-timeout.")
     return f"runs: {check.check}, " + ("no score" if check.score is None else f"score {number(check.score)}")

@@ -1,42 +1,84 @@
 """The loop."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from loopmode.core import endings
-from loopmode.core.errors import UsageError
-from loopmode.core.records import Stop
+from loopmode.core.backoff import doubled
+from loopmode.core.errors import DISK_FULL, Stopped, UsageError
+from loopmode.core.records import FAULT, Alert, Stop
 from loopmode.core.settings import Settings
-from loopmode.runner import baseline, between, decision, iteration, poll
-from loopmode.runner.recovery import log_stop
-from loopmode.runner.run import Display, Run, open_run, wind_down
-from loopmode.runner.startup import begin
+from loopmode.runner import baseline, decision, iteration, operator_commands, recovery, startup, waiting
+from loopmode.runner.poll import poll
+from loopmode.runner.run import Display, Run, open_run
 from loopmode.store.layout import Layout
 
 
 def loop(run: Run) -> Stop:
-    """Each step starts from the state and ends with a log record, so a resumed run is just the next step."""
-    while not (stop := between.reason_to_stop(run)):
-        with between.retry_on_fault(run):
+    """Take steps until the run ends.
+
+    Each step starts from the state and ends with a log record, so a resumed run is just the next step.
+    """
+    latest: str | None = None  # A snapshot that the last step ended with, which saves the next from taking one.
+    while not (stop := reason_to_stop(run)):
+        current, latest = latest, None
+        with retry_on_fault(run):
             if run.faults:
-                between.recover_from_fault(run)
+                recovery.recover_from_fault(run)
             if run.state.baseline is None:
-                baseline.take_baseline(run)
+                latest = baseline.take_baseline(run)
             elif run.state.turn:
-                decision.settle(run)
-            elif between.has_requests(run):
-                between.handle_requests(run)
-            elif between.is_waiting(run):
-                between.wait(run)
-            elif not poll.has_space(run):
-                poll.wait_for_space(run)
+                latest = decision.conclude_turn(run)
+            elif operator_commands.has_requests(run):
+                operator_commands.handle_requests(run)
+            elif waiting.is_waiting(run):
+                waiting.wait(run)
+            elif not waiting.has_space(run):
+                waiting.wait_for_space(run)
             else:
-                between.start_periodic_checkpoint(run)
-                iteration.take_turn(run)  # Prompt, agent, snapshot.
-                decision.settle(run)  # Check, decide, record.
+                run.checkpoints.start_if_due(run.settings)
+                after = iteration.take_turn(run, current)  # Prompt, agent, snapshot.
+                latest = decision.conclude_turn(run, after)  # Check, decide, record.
     return stop
 
 
-def conduct(
+def reason_to_stop(run: Run) -> Stop | None:
+    poll(run)
+    requests = run.requests
+    has_open_turn = run.state.turn is not None and not run.faults
+    reached = None if has_open_turn else endings.ending(run.state, run.settings, time.time())
+    if reached and (reached.phase == "done" or not requests.stopping):
+        return reached
+    if requests.signal:
+        return endings.by_signal(requests.signal)
+    if requests.stop or requests.finish:
+        return endings.by_operator("stop" if requests.stop else "finish", run.settings)
+    return None
+
+
+@contextmanager
+def retry_on_fault(run: Run) -> Iterator[None]:
+    """Have a step that fails tried again. Once a turn has worked, nothing that goes wrong around it ends the run."""
+    try:
+        yield
+    except Stopped:
+        pass
+    except (UsageError, OSError) as error:
+        run.faults += 1
+        if isinstance(error, OSError) and error.errno in DISK_FULL:
+            waiting.wait_for_space(run)
+        elif not run.requests.stopping:
+            if not run.state.worked:
+                raise
+            alert: Alert | None = "fatal" if run.faults == 2 else None
+            run.notice(f"The runner cannot go on, and will keep trying: {error}", alert)
+            waiting.sleep(run, doubled(run.settings.backoff_base, run.faults - 1, run.settings.backoff_max))
+    else:
+        run.faults = 0
+
+
+def run_to_stop(
     layout: Layout,
     settings: Settings,
     display: Display,
@@ -47,18 +89,18 @@ def conduct(
 ) -> int:
     """Run the loop, or something `instead` of it, between a `start` and a `stop`. Returns the exit code."""
     with open_run(layout, settings, display) as run:
-        begin(run, unattended=unattended, preparing=instead is not None)
+        startup.begin(run, unattended=unattended, preparing=instead is not None)
         for message in notices:
             run.notice(message)
-        stop = Stop(phase="interrupted", reason="a fault in loop itself; please report it", exit_code=endings.FAULT)
+        stop = Stop(phase="interrupted", reason="a fault in loop itself; please report it", exit_code=FAULT)
         try:
             display.started()
             stop = (instead or loop)(run)
-        except baseline.Stopped:
-            stop = between.reason_to_stop(run) or stop
+        except Stopped:
+            stop = reason_to_stop(run) or stop
         except (UsageError, OSError) as error:
-            stop = endings.setup_fault(run.mask(str(error)))
+            stop = endings.setup_fault(str(error))
         finally:
-            wind_down(run)
-            log_stop(run, stop, pause_queue=stop.phase == "stopped" and run.control.stopping)
+            run.end_helpers()
+            recovery.log_stop(run, stop, pause_queue=stop.phase == "stopped" and run.requests.stopping)
         return stop.exit_code

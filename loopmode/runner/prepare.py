@@ -9,12 +9,14 @@ from loopmode.agents.base import Message
 from loopmode.core import endings
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import split_criteria
-from loopmode.core.markers import read_markers
-from loopmode.core.records import Stop, TurnStart
+from loopmode.core.records import UNFINISHED, Stop, TurnEnd, TurnStart
 from loopmode.core.state import State
 from loopmode.core.text import count, number
-from loopmode.runner import baseline, between, decision, goals, poll
+from loopmode.prompt import goal_file
+from loopmode.runner import baseline, decision, operator_commands, waiting
 from loopmode.runner.iteration import run_turn
+from loopmode.runner.loop import reason_to_stop
+from loopmode.runner.poll import poll
 from loopmode.runner.run import Run
 from loopmode.secrets.masker import MASK
 from loopmode.specs import specs
@@ -22,20 +24,20 @@ from loopmode.store import config
 
 
 def prepare(run: Run, source: Path | None) -> Stop:
-    choice = run.cast.main
+    agent = run.roles.main
     while not (stop := _reason_to_stop(run)):
-        if between.is_waiting(run):
-            between.handle_requests(run)
-            between.wait(run)
+        if waiting.is_waiting(run):
+            operator_commands.handle_requests(run)
+            waiting.wait(run)
             continue
-        start = TurnStart(iteration=0, role="prepare", agent=choice.name, model=choice.model, before=run.snapshot())
-        end, reply = run_turn(run, choice, start, _prompt(run, source), [])
-        run.workspace.offer_undo("Preparing", start.before, end.after)
+        start = TurnStart(iteration=0, role="prepare", agent=agent.name, model=agent.model, before=run.site.snapshot())
+        end = run_turn(run, start, _prompt(run, source))
+        baseline.offer_undo(run, "Preparing", start.before, end.after)
         if end.failure:
-            decision.fail(run, end.failure, 0)
+            decision.log_failure(run, end.failure, 0)
         elif end.cut != "stop":
-            return _review(run, reply)
-    return replace(stop, exit_code=stop.exit_code or endings.UNFINISHED)  # `loop prepare && loop run` must not go on.
+            return _take_result(run, end)
+    return replace(stop, exit_code=stop.exit_code or UNFINISHED)  # `loop prepare && loop run` must not go on.
 
 
 def require_ready(state: State) -> None:
@@ -47,47 +49,63 @@ def require_ready(state: State) -> None:
 
 
 def _reason_to_stop(run: Run) -> Stop | None:
-    if poll.attend(run) or run.control.finish:
-        return between.reason_to_stop(run)
-    return endings.setup_fault_in(run.state) or endings.out_of_budget(run.state, run.settings, time.time())
+    if poll(run) or run.requests.finish:
+        return reason_to_stop(run)
+    return endings.failed_setup(run.state) or endings.out_of_budget(run.state, run.settings, time.time())
 
 
 def _is_stale(run: Run) -> bool:
-    return goals.is_stale(run.layout, run.state.goal, run.environment.folder / run.settings.file)
+    return goal_file.is_stale(run.layout, run.state.goal, run.site.folder / run.settings.file)
 
 
 def _prompt(run: Run, source: Path | None) -> Message:
     objective, criteria = split_criteria(run.state.goal.goal if run.state.goal else "")
-    text = run.templates.render(
-        "prepare.md", objective=objective, criteria=criteria, settings=run.settings, stale=_is_stale(run),
-        source=goals.read_limited(source) if source else "", source_name=source,
-    )  # fmt: skip
+    text = run.site.templates.render(
+        "prepare.md",
+        objective=objective,
+        criteria=criteria,
+        settings=run.settings,
+        stale=_is_stale(run),
+        source=goal_file.read_limited(source) if source else "",
+        source_name=source,
+    )
     return Message(run.mask(text) + "\n")
 
 
-def _review(run: Run, reply: str) -> Stop:
-    """Believe the files, not the reply."""
-    name, markers = run.settings.file, read_markers(reply)
-    content = goals.read_limited(run.environment.folder / name)
+def _take_result(run: Run, end: TurnEnd) -> Stop:
+    """Take the goal file, the specs and the check that the turn wrote. The files count, not what the reply says."""
+    name = run.settings.file
+    content = goal_file.read_limited(run.site.folder / name)
     if not content or _is_stale(run):
         raise UsageError(f"the agent did not write {name}. Run `loop prepare` again, or write it yourself.")
-    specs.capture_from_reply(run.layout, reply)
+    specs.add_claimed(run.layout, end.claims)
     run.notice(f"{name} ({count(len(content.splitlines()), 'line')}):\n{content}")
-    if "GOAL_READY" not in markers:
+    if "GOAL_READY" not in end.markers:
         run.notice(f"The agent did not end with GOAL_READY, so {name} may be unfinished.")
-    script = run.environment.folder / "check.sh"
-    found = None if not script.is_file() else "./check.sh" if os.access(script, os.X_OK) else "sh check.sh"
-    named = markers.get("CHECK", "").strip("`")
-    command = run.settings.check or (named if named and MASK not in named else found)
-    if command:
+    if command := run.settings.check or _check_command(run, end):
         config.store_settings(run.layout, {"check": command})
-        before = run.snapshot()
-        check, _ = baseline.measure(run, 0, command)
-        run.workspace.offer_undo("The check", before, run.snapshot())
-        score = "no score" if check.score is None else f"score {number(check.score)}"
-        run.notice(
-            f"Check: {command}\n{check.check} ({check.check_detail}), {score}\n{check.check_output[-600:]}".strip()
-        )
+        _try_check(run, command)
     else:
         run.notice("There is no check. Without one, only a review can tell that the goal is met.")
     return Stop(phase="stopped" if run.state.baseline else "new", reason=f"prepared; read {name} and the check")
+
+
+def _check_command(run: Run, end: TurnEnd) -> str | None:
+    """The command that the reply names, or else one for a `check.sh` that exists."""
+    named = end.markers.get("CHECK", "").strip("`")
+    if named and MASK not in named:
+        return named
+    script = run.site.folder / "check.sh"
+    if not script.is_file():
+        return None
+    return "./check.sh" if os.access(script, os.X_OK) else "sh check.sh"
+
+
+def _try_check(run: Run, command: str) -> None:
+    settings = replace(run.settings, check=command)
+    run.site.checker.protection.refresh(settings)  # Writing the check was this turn's job.
+    result = run.site.checker.check(settings, 0)
+    baseline.offer_undo(run, "The check", result.checked, result.tree)
+    check = result.check
+    score = "no score" if check.score is None else f"score {number(check.score)}"
+    run.notice(f"Check: {command}\n{check.check} ({check.check_detail}), {score}\n{check.check_output[-600:]}".strip())

@@ -1,29 +1,29 @@
-"""Picking up after a runner that died, and laying a run down."""
+"""Recovering from a runner that died or a step that failed, and logging the end of a run."""
 
 from contextlib import suppress
 from dataclasses import replace
 
+from loopmode.attempt.attempt import PUT_BACK_NAMED
 from loopmode.core import endings
 from loopmode.core.records import Notice, Record, Stop, TurnEnd
 from loopmode.core.text import some
 from loopmode.files.merge_advice import how_to_merge
-from loopmode.runner.iteration import put_back_protected
+from loopmode.runner.repair import repair
 from loopmode.runner.run import Display, Run, open_run
-from loopmode.steering.delivery import settle_rows
 from loopmode.store import config, inbox
 from loopmode.store.layout import Layout
 
 
-def salvage(run: Run) -> list[Record]:
-    """Put protected files back, since nobody can say who edited them, and return what the log is missing.
+def recover(run: Run) -> list[Record]:
+    """Put protected files back, since nobody can say who edited them, and return the records that the log lacks.
 
     The end of an open turn is supplied from the files as they are, and the last that was seen of it.
     """
-    turn, after = run.state.turn, run.snapshot()
-    put_back = () if turn and turn.role == "prepare" else put_back_protected(run)
+    turn, after = run.state.turn, run.site.snapshot()
+    put_back = () if turn and turn.role == "prepare" else tuple(run.site.put_back_protected()[:PUT_BACK_NAMED])
     if turn is None or run.state.turn_end:
         message = f"Put back {some(put_back)}, which is protected. `loop reload` makes your own edit count."
-        return [Notice(message=run.mask(message))] if put_back else []
+        return [Notice(message=message)] if put_back else []
     seen = inbox.last_activity(run.layout)
     seen = seen if seen.iteration == turn.iteration else inbox.Activity()
     end = TurnEnd(**vars(seen.spend), iteration=turn.iteration, after=after, cut="crash", put_back=put_back)
@@ -32,24 +32,30 @@ def salvage(run: Run) -> list[Record]:
 
 def log_missing_records(run: Run, missing: list[Record]) -> None:
     for record in missing:
-        run.log(record)
-    settle_rows(run, run.state.turn_end)
+        run.log.append(record)
+    run.delivery.settle(run.state.turn_end)
+
+
+def recover_from_fault(run: Run) -> None:
+    """Tidy up after a step that a fault cut short."""
+    repair(run)
+    log_missing_records(run, recover(run) if run.state.phase == "working" else [])
 
 
 def log_stop(run: Run, stop: Stop, *, pause_queue: bool) -> None:
-    """An operator who stops a run may no longer want what they had queued, so it comes back paused."""
-    if pause_queue and run.queue.pending():
-        with run.editing_queue() as queue:
-            queue.paused = True
+    """Log the end of this runner's work, after saying where a worktree's work is."""
+    if pause_queue:
+        run.delivery.pause()
     if run.settings.worktree:
         with suppress(OSError):  # Nothing may keep the stop out of the log.
-            run.notice(how_to_merge(run.layout, run.environment.folder, run.snapshot()))
-    run.log(replace(stop, edited_tests=run.state.edited_tests))
+            protected = run.site.checker.protection.entries()
+            run.notice(how_to_merge(run.layout, run.site.folder, run.site.snapshot(), run.git, protected))
+    run.log.append(replace(stop, edited_tests=run.state.edited_tests))
 
 
-def stop_interrupted(layout: Layout, display: Display) -> None:
-    """Leave the run as a clean stop would have, so that no restart picks it up and the user's edits are their own."""
+def stop_interrupted(layout: Layout, display: Display | None = None) -> None:
+    """Leave a run as a clean stop would have, so that no restart picks it up and the user's edits are their own."""
     with open_run(layout, config.load_settings(layout), display) as run:
         if run.state.crashed:
-            log_missing_records(run, salvage(run))
+            log_missing_records(run, recover(run))
         log_stop(run, endings.by_operator("stop", run.settings), pause_queue=True)

@@ -1,9 +1,11 @@
-"""What the operator and the system ask of the runner. Signals and requests only set a field and ring the bell."""
+"""What the operator and the system ask of the runner. A signal or a request only sets a field, and wakes it."""
 
 import os
 import select
 import signal
+import time
 from contextlib import suppress
+from dataclasses import replace
 from types import FrameType
 
 from loopmode.core.errors import UsageError
@@ -11,17 +13,23 @@ from loopmode.store import inbox
 from loopmode.store.layout import Layout
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+HEARTBEAT_SECONDS = 30  # So that a crash loses little of the time that --max-time counts.
 
 
-class Control:
+class Requests:
+    """The runner's end of the inbox: it takes in requests, and writes the activity that other terminals read."""
+
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         # A request that was meant for an earlier runner must not stop this one.
-        self.requests = [request for request in self._take() if request.kind in ("reload", "compact")]
-        self.wakeup = inbox.Wakeup(layout)
+        self.waiting = [request for request in self._take() if request.kind in ("reload", "compact")]
+        self._wakeup = inbox.Wakeup(layout)
+        self.wake = (self._wakeup.descriptor,)
         self.signal: int | None = None
         self.stop = False
         self.finish = False
+        self.queue_changed = False  # Perhaps: an edit of the queue wakes the runner as a request does.
+        self.activity = inbox.Activity()  # As last written.
         self._handlers = {
             number: signal.signal(number, self._on_signal)
             for number in STOP_SIGNALS
@@ -31,32 +39,42 @@ class Control:
     def close(self) -> None:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
-        self.wakeup.close()
+        self._wakeup.close()
 
     @property
     def stopping(self) -> bool:
         return self.stop or self.signal is not None
 
     def listen(self) -> bool:
-        """Take in new requests. Says whether the bell rang, which it also does when the queue is edited."""
-        if not self.wakeup.rang():
-            return False
-        for request in self._take():
-            self.stop |= request.kind == "stop"
-            self.finish |= request.kind == "finish"
-            if request.kind not in ("stop", "finish"):
-                self.requests.append(request)
-        return True
+        """Take in new requests, and say whether the run must stop now. None is carried out here."""
+        if self._wakeup.is_deleted():
+            self._layout.create()
+            self._wakeup.recreate()
+        if self._wakeup.drain():
+            self.queue_changed = True
+            for request in self._take():
+                self.stop |= request.kind == "stop"
+                self.finish |= request.kind == "finish"
+                if request.kind not in ("stop", "finish"):
+                    self.waiting.append(request)
+        if self.finish != self.activity.finishing or time.time() - self.activity.time > HEARTBEAT_SECONDS:
+            self.show_activity(self.activity)
+        return self.stopping
 
     def pop(self, kind: str) -> list[str]:
-        """The arguments of the waiting requests of one kind."""
-        found = [request.argument for request in self.requests if request.kind == kind]
-        self.requests = [request for request in self.requests if request.kind != kind]
+        """Remove the waiting requests of one kind, and return their arguments."""
+        found = [request.argument for request in self.waiting if request.kind == kind]
+        self.waiting = [request for request in self.waiting if request.kind != kind]
         return found
 
     def sleep(self, seconds: float) -> None:
-        """Or less, if the bell rings."""
-        select.select([self.wakeup.descriptor], [], [], max(0, seconds))
+        """Sleep this long, or until the runner is woken."""
+        select.select(self.wake, [], [], max(0, seconds))
+
+    def show_activity(self, activity: inbox.Activity) -> None:
+        self.activity = replace(activity, finishing=self.finish, time=time.time())
+        with suppress(OSError):  # Only the live view misses it.
+            inbox.activity(self._layout).write(self.activity, durable=False)
 
     def _take(self) -> list[inbox.Request]:
         with suppress(OSError, UsageError):
@@ -66,4 +84,4 @@ class Control:
     def _on_signal(self, number: int, _: FrameType | None) -> None:
         self.signal = self.signal or number
         with suppress(BlockingIOError):
-            os.write(self.wakeup.descriptor, b".")
+            os.write(self._wakeup.descriptor, b".")

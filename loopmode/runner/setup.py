@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from loopmode.check.protection import scripts_of
 from loopmode.core import endings
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import checked_goal
 from loopmode.core.settings import Settings
 from loopmode.core.state import RUNNING, State, died
 from loopmode.files.git import require_git
-from loopmode.files.worktree import require_movable_check
+from loopmode.files.worktree import require_relative
 from loopmode.notify import send
+from loopmode.prompt import goal_file
 from loopmode.runner import goals
 from loopmode.runner.recovery import stop_interrupted
-from loopmode.runner.run import Display
 from loopmode.secrets.masker import MASK
 from loopmode.secrets.sources import masker
 from loopmode.store import config, log
@@ -53,10 +54,13 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
     goal = masker(layout)(goal)
     replaces = text is not None and goals.replaces_the_run(state, goal)
     settings = config.load_settings(None if replaces else layout, flags)
-    stored, notices = {name: value for name, value in flags.items() if name != "detach"}, []
+    stored, notices = dict(flags), []
     if text is not None and MASK in goal:
         notices.append(f"Parts of the goal look like secrets, and the agent is given {MASK} in their place.")
-    validate_settings(layout, settings)
+    send.validate(settings)
+    if settings.worktree:
+        require_relative(scripts_of(settings.check, layout.project), layout.project)
+    goal_file.read_limited(layout.project / settings.file)
     if to_run and "file" in flags and not (layout.project / settings.file).is_file():
         raise UsageError(f"--file {settings.file}: there is no such file. Write it, or let `loop prepare` write it.")
     if to_run:
@@ -67,7 +71,7 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
             notices.append(lifted)
     layout.create()
     if replaces and died(state):
-        stop_interrupted(layout, Display())  # Or a check that the dead run's agent had edited would stand.
+        stop_interrupted(layout)  # Or a check that the dead run's agent had edited would stand.
     if replaces:
         notices.append(f"Archived the last run as {goals.archive(layout)}.")
     if replaces or state.goal is None:
@@ -76,24 +80,26 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
     return settings, notices
 
 
-def validate_settings(layout: Layout, settings: Settings) -> None:
-    send.validate(settings)
-    require_movable_check(layout, settings)
-    goals.read_limited(layout.project / settings.file)
+def require_check(settings: Settings) -> None:
+    """Refuse a flag that goes by the check, if there is none."""
+    for name, given in (("--target", settings.target is not None), ("--keep-best", settings.keep_best)):
+        if given and not settings.check:
+            raise UsageError(f"{name} has nothing to go by without a check. Add --check.")
 
 
 def require_setup(layout: Layout, settings: Settings) -> str:
-    """Returns the agent, which is then stored, so that installing another does not change a run's."""
+    """Check that a run can start, and return its agent. That is stored, so that installing another changes no run."""
     require_git()
+    require_check(settings)
     return checked_roles(settings, layout.project).main.agent
 
 
 def _lifted_cap(state: State, settings: Settings, flags: config.Values) -> str | None:
-    """A run that was paused goes on past a cap, but not past a budget: that is money."""
+    """A notice if --max is used up and is to be lifted. A used-up budget is refused instead, since that is money."""
     if state.phase in (*RUNNING, "interrupted"):
         return None
     if used_up := endings.used_up_budget(state, settings, time.time()):
-        raise UsageError(f"{used_up}. Raise it to resume, as in `loop resume {used_up.split()[0]} ...`.")
+        raise UsageError(f"{used_up}. Raise it to resume, as in `loop resume {used_up.flag} ...`.")
     if settings.max and state.iteration >= settings.max and "max" not in flags:
         return f"--max {settings.max} was used up, and is lifted. `loop resume --max N` sets a new cap."
     return None

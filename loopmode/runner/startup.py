@@ -6,28 +6,37 @@ from typing import get_args
 
 from loopmode.core import endings, policy
 from loopmode.core.durations import show_duration
+from loopmode.core.errors import UsageError
 from loopmode.core.records import Failed, Reason, Start
 from loopmode.core.settings import Settings
 from loopmode.core.text import count, number, one_line, some
-from loopmode.prompt.build import PromptBuilder
-from loopmode.runner import goals, poll
-from loopmode.runner.recovery import log_missing_records, salvage
+from loopmode.prompt import goal_file
+from loopmode.runner.iteration import prompt_builder
+from loopmode.runner.poll import poll
+from loopmode.runner.recovery import log_missing_records, recover
+from loopmode.runner.reload import refresh_protected, reload
+from loopmode.runner.repair import back_up_operator_files
 from loopmode.runner.run import Run
 from loopmode.store import inbox
+from loopmode.store.templates import Templates
 from loopmode.turn.probe import resolve_model
 from loopmode.turn.roles import AgentChoice, locate
 
 
 def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> None:
-    state, settings, main = run.state, run.settings, run.cast.main
+    state, settings, main = run.state, run.settings, run.roles.main
+    if settings.commit and run.commits is None:
+        raise UsageError(f"--commit needs a git repository, and {run.site.folder} is in none. Run `git init` first.")
     if not unattended:
         _validate_setup(run)
-    run.snapshot()  # A project that is too large is refused here.
-    if run.control.pop("reload"):
-        poll.reload(run)
-    missing = salvage(run) if state.crashed else []
-    poll.adopt(run)
-    run.control.finish |= unattended and inbox.last_activity(run.layout).finishing
+    run.site.snapshot()  # A project that is too large is refused here.
+    if run.commits:
+        run.commits.catch_up(is_committing=settings.commit)
+    if run.requests.pop("reload"):
+        reload(run)
+    missing = recover(run) if state.crashed else []
+    refresh_protected(run)
+    run.requests.finish |= unattended and inbox.last_activity(run.layout).finishing
     start = Start(
         pid=os.getpid(),
         agent=main.name,
@@ -36,40 +45,42 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
         resumed=state.baseline is not None,
         unattended=unattended,
         renews_patience=state.phase == "paused" and endings.out_of_patience(state, settings),
-        folder=str(run.environment.folder),
-        program=state.start.program if unattended and state.start else locate(main, run.environment.folder),
+        folder=str(run.site.folder),
+        program=state.start.program if unattended and state.start else locate(main, run.site.folder),
         steers=main.adapter.abilities.steers,
         minimize=settings.minimize,
-        about={label: run.mask(text) for label, text in _about(run, preparing).items() if text},
+        about={label: text for label, text in _about(run, preparing).items() if text},
     )
-    run.log(start)
+    run.log.append(start)
     log_missing_records(run, missing)
-    poll.back_up_operator_files(run)
-    for message in filter(None, [run.checkpointer.verify(), *_warnings(run)]):
+    back_up_operator_files(run)
+    for message in filter(None, [run.checkpoints.verify(), *_warnings(run)]):
         run.notice(message)
-    poll.attend(run)
+    poll(run)
 
 
 def _validate_setup(run: Run) -> None:
-    """Find now what would otherwise be found at three in the morning: a broken prompt, or a stand-in's typo."""
-    state = replace(run.state, failure=Failed(iteration=0, kind="transient", message="", wait_seconds=0))
-    if any(run.layout.site.prompts.iterdir()):
-        briefing = PromptBuilder(run.layout, run.environment.folder, run.settings, run.templates, state, run.mask)
-        briefing.prompt(policy.Plan(get_args(Reason)), run.queue, [])
-    for choice in run.cast.choices()[1:]:
-        resolve_model(run.spawner, run.environment, choice, run.settings, model=choice.model)
+    """Find now what would otherwise be found at three in the morning: a broken prompt, or a typo in a model's name."""
+    if run.site.templates.overrides:
+        state = replace(run.state, failure=Failed(iteration=0, kind="transient", message="", wait_seconds=0))
+        builder = replace(prompt_builder(run), state=state, templates=Templates(run.layout.site))
+        builder.prompt(policy.Plan(get_args(Reason)), run.delivery.queue, [])
+    for choice in run.roles.distinct()[1:]:
+        resolve_model(run.single_turns, run.site.environment, choice, run.settings, model=choice.model)
 
 
 def _about(run: Run, preparing: bool) -> dict[str, str]:
-    settings, choices = run.settings, run.cast
-    about = {"agent": f"{_describe(choices.main)}; it {choices.main.adapter.allowed}"}
+    settings, roles = run.settings, run.roles
+    overrides = run.site.templates.overrides
+    about = {"agent": f"{_describe(roles.main)}; it {roles.main.adapter.allowed}"}
     if preparing:
         return about
     return about | {
-        "rescue": _describe(choices.rescue),
-        "fallback": _describe(choices.fallback),
+        "rescue": _describe(roles.rescue),
+        "fallback": _describe(roles.fallback),
         "check": one_line(settings.check) if settings.check else "none",
-        "protected": some(run.workspace.protected()) or "nothing",
+        "protected": some(run.site.checker.protection.paths()) or "nothing",
+        "prompts": f"your own {some(overrides)}" if overrides else "",
         "ends": _end(settings),
         "budgets": _budgets(settings),
         "files": _files(run),
@@ -89,42 +100,46 @@ def _end(settings: Settings) -> str:
 
 
 def _budgets(settings: Settings) -> str:
-    limits = [
-        settings.max and count(settings.max, "iteration"),
-        settings.max_time and show_duration(settings.max_time),
-        settings.max_cost and f"${number(settings.max_cost)}",
-        settings.max_tokens and count(settings.max_tokens, "token"),
-        settings.patience and f"patience {settings.patience}",
-    ]
-    return ", ".join(str(limit) for limit in limits if limit) or "no limit"
+    limits = []
+    if settings.max:
+        limits.append(count(settings.max, "iteration"))
+    if settings.max_time:
+        limits.append(show_duration(settings.max_time))
+    if settings.max_cost:
+        limits.append(f"${number(settings.max_cost)}")
+    if settings.max_tokens:
+        limits.append(count(settings.max_tokens, "token"))
+    if settings.patience:
+        limits.append(f"patience {settings.patience}")
+    return ", ".join(limits) or "no limit"
 
 
 def _files(run: Run) -> str:
-    settings = run.settings
-    parts = [
-        settings.worktree and f"in the worktree {run.environment.folder}",
-        settings.keep_best and "a worse iteration is reverted",
-        settings.commit and "progress is committed",
-        (settings.keep_best or settings.commit)
-        and not settings.worktree
-        and "your own edits during a turn cannot be told apart from the agent's (--worktree keeps them apart)",
-    ]
-    return "; ".join(str(part) for part in parts if part)
+    settings, parts = run.settings, []
+    if settings.worktree:
+        parts.append(f"in the worktree {run.site.folder}")
+    if settings.keep_best:
+        parts.append("a worse iteration is reverted")
+    if settings.commit:
+        parts.append("progress is committed")
+    if (settings.keep_best or settings.commit) and not settings.worktree:
+        parts.append("your own edits during a turn cannot be told apart from the agent's (--worktree keeps them apart)")
+    return "; ".join(parts)
 
 
 def _warnings(run: Run) -> list[str]:
-    settings, main = run.settings, run.cast.main
+    settings, main = run.settings, run.roles.main
     warnings = [
         f"{key} is set, so {choice.name} bills that API key instead of a subscription."
-        for choice in {choice.name: choice for choice in run.cast.choices()}.values()
+        for choice in {choice.name: choice for choice in run.roles.distinct()}.values()
         for key in choice.adapter.billed_keys
         if os.environ.get(key)
     ]
-    if goals.is_stale(run.layout, run.state.goal, run.environment.folder / settings.file):
+    if goal_file.is_stale(run.layout, run.state.goal, run.site.folder / settings.file):
         warnings.append(f"{settings.file} was written for an earlier goal, and is ignored until it is changed.")
     if settings.context == "keep" and not main.adapter.abilities.resumes:
         warnings.append(f"{main.name} cannot resume a conversation, so each turn starts a new one.")
-    if run.queue.paused:
-        rows = count(len(run.queue.pending()), "row")
+    if run.delivery.queue.paused:
+        rows = count(len(run.delivery.queue.pending()), "row")
         warnings.append(f"The queue is paused, with {rows}. Nothing is delivered until `loop queue resume`.")
     return warnings

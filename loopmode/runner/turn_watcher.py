@@ -1,32 +1,37 @@
-"""Stays with a turn on the run's behalf: records it, shows it, and brings it the operator's wishes."""
+"""Records a running turn, shows it, and delivers the operator's steering to it."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from loopmode.agents.base import Adapter
+from loopmode.attempt.attempt import AttemptListener
+from loopmode.attempt.job import Job
 from loopmode.core import events
 from loopmode.core.endings import used_up_budget
-from loopmode.core.records import TurnStart
 from loopmode.core.text import plain
-from loopmode.prompt.build import operator_message
-from loopmode.runner import poll
+from loopmode.runner.poll import poll
+from loopmode.runner.repair import repair
 from loopmode.runner.run import Run
-from loopmode.steering.delivery import record_rows, take_rows
-from loopmode.turn.driver import TICK_SECONDS, Turn, TurnListener, describe_call
-from loopmode.turn.roles import AgentChoice
+from loopmode.runner.waiting import with_space
+from loopmode.steering.messages import operator_message
+from loopmode.turn.driver import TICK_SECONDS, Turn, describe_call
 
+T = TypeVar("T")
 WORDS_SHOWN = 600
 MAX_REMARKS = 5
 
 
-class TurnWatcher(TurnListener):
-    def __init__(self, run: Run, choice: AgentChoice, start: TurnStart, adapter: Adapter) -> None:
-        self.wake = (run.control.wakeup.descriptor,)
-        self._run, self._choice, self._start, self._adapter = run, choice, start, adapter
-        self._tree = start.before
+class TurnWatcher(AttemptListener):
+    def __init__(self, run: Run, job: Job) -> None:
+        self.wake = run.requests.wake
+        self.cut_reason = ""
+        self._run, self._agent, self._start = run, job.agent, job.start
+        self._tree = job.start.before
         self._words, self._thinking = "", False
         self._news = False
-        self._awaiting_reply = "operator" in start.reasons  # Rows go one at a time: each gets an answer first.
+        self._awaiting_reply = "operator" in job.start.reasons  # Each row gets an answer before the next goes.
         self._remarks: set[str] = set()
         self._is_ready = False
 
@@ -34,7 +39,7 @@ class TurnWatcher(TurnListener):
         self._run.notice(message)
 
     def files_changed(self) -> bool:
-        previous, self._tree = self._tree, self._run.snapshot()
+        previous, self._tree = self._tree, self._run.site.snapshot()
         return previous != self._tree
 
     def observe(self, event: events.Event) -> None:
@@ -55,55 +60,70 @@ class TurnWatcher(TurnListener):
             self._remarks.add(remark.message)
             self.notice(f"A command was denied: {remark.message}" if remark.denied else remark.message)
 
-    def attend(self, turn: Turn) -> None:
+    def poll(self, turn: Turn) -> None:
         run, now = self._run, time.time()
-        if poll.attend(run) or used_up_budget(run.state, run.settings, now, turn.tally.spend):
+        if poll(run) or used_up_budget(run.state, run.settings, now, turn.tally.spend):
             turn.cut_short("stop")
-        if run.control.requests:
-            for seconds in run.control.pop("timeout"):
+        if run.requests.waiting:
+            for seconds in run.requests.pop("timeout"):
                 turn.timers.allow_next_shell_call(float(seconds))
         if self._start.role != "prepare":
             self._deliver(turn)
         if self._is_ready:
             self._is_ready = False
-            self._boot_standby()
-        if self._news and now - run.activity.time >= TICK_SECONDS:
+            self._boot_standby(turn.agent.adapter)
+        if self._news and now - run.requests.activity.time >= TICK_SECONDS:
             self._news = False
             self._show(turn)
 
+    def turn_ended(self, turn: Turn) -> None:
+        run, self.cut_reason = self._run, turn.cut_reason
+        with_space(run, lambda: repair(run))
+        if turn.cut == "runaway":
+            run.transcripts.drop_message()
+        run.transcripts.flush()
+
+    def with_disk_space(self, step: Callable[[], T]) -> T:
+        return with_space(self._run, step)
+
     def _deliver(self, turn: Turn) -> None:
-        run = self._run
-        if run.queue.interrupts():
+        run, iteration = self._run, self._start.iteration
+        if run.delivery.queue.interrupts():
             turn.cut_short("steer")
         is_free = turn.can_steer and not self._awaiting_reply
-        if is_free and (rows := take_rows(run, self._start.iteration, mid_turn=True)):
+        if is_free and (rows := run.delivery.take(iteration, run.settings, mid_turn=True)):
             self._awaiting_reply = True
-            record_rows(run, rows, self._start.iteration)
-            message = operator_message(run.templates, rows)
+            run.delivery.record(rows, iteration)
+            message = operator_message(run.site.templates, rows)
             turn.steer(replace(message, text=run.mask(message.text)))
 
-    def _boot_standby(self) -> None:
-        """For the likeliest next turn: one like this."""
-        run, start, launch = self._run, self._start, self._adapter.launch
-        is_last = run.control.finish or start.iteration == run.settings.max
-        if run.settings.standby and self._adapter.abilities.standby and start.role == "run" and not is_last:
-            adapter = run.environment.adapter(
-                self._choice, run.settings, "run", start.iteration + 1,
-                conversation=launch.conversation, nudge=launch.sampling is not None,
-            )  # fmt: skip
-            run.standby.prepare(adapter, pty=self._choice.pty)
+    def _boot_standby(self, adapter: Adapter) -> None:
+        """Boot a process for the likeliest next turn, which is one like this."""
+        run, start = self._run, self._start
+        is_last = run.requests.finish or start.iteration == run.settings.max
+        if run.settings.standby and adapter.abilities.standby and start.role == "run" and not is_last:
+            next_adapter = run.site.environment.adapter(
+                self._agent,
+                run.settings,
+                "run",
+                start.iteration + 1,
+                conversation=adapter.launch.conversation,
+                nudge=adapter.launch.sampling is not None,
+            )
+            run.site.standby.prepare(next_adapter, pty=self._agent.pty)
 
     def _show(self, turn: Turn) -> None:
         run, tool = self._run, next(iter(turn.timers.tools.values()), None)
-        # The last word may be half of a secret, which masking would not know.
         words = run.mask(plain(self._words))[-WORDS_SHOWN:]
+        # The last word is held back: it may be half of a secret, which masking would not know.
+        last_word_starts = max(words.rfind(" "), words.rfind("\n"), len(words) - 100, 0)
         activity = replace(
-            run.activity,
-            words=words[: max(words.rfind(" "), words.rfind("\n"), len(words) - 100, 0)].strip(),
+            run.requests.activity,
+            words=words[:last_word_starts].strip(),
             thinking=self._thinking,
             tool=run.mask(plain(describe_call(tool.call)))[:300] if tool else None,
             tool_started_at=time.time() - (time.monotonic() - tool.started) if tool else None,
-            tool_calls=turn.tally.tool_calls if self._adapter.abilities.tools else None,
+            tool_calls=turn.tally.tool_calls if turn.agent.adapter.abilities.tools else None,
             spend=turn.tally.spend,
         )
-        run.show_activity(activity)
+        run.requests.show_activity(activity)

@@ -1,13 +1,13 @@
 """Specs: hard requirements, each closed by evidence. A run never completes while a `must` is open."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from loopmode.core import markers
 from loopmode.core.errors import UsageError
+from loopmode.core.records import Check, Claim
 from loopmode.core.text import plain, tail
 from loopmode.secrets.sources import masker
 from loopmode.secrets.stored_text import same_words, storable
@@ -16,7 +16,7 @@ from loopmode.store.documents import Document
 from loopmode.store.layout import Layout
 
 Priority = Literal["must", "should", "nice"]
-Verdict = Literal["met", "partial", "not-met"]
+Status = Literal["met", "partial", "not-met"]
 Author = Literal["operator", "prepare", "agent"]  # Each may supersede its own specs, and those of the later ones.
 MAX_SPECS = 1000
 EVIDENCE_TAIL = 400
@@ -28,7 +28,7 @@ class Spec:
     text: str
     priority: Priority = "must"
     author: Author = "operator"
-    status: Literal["open", "superseded"] | Verdict = "open"
+    status: Literal["open", "superseded"] | Status = "open"
     area: str | None = None
     parent: str | None = None
     supersedes: str | None = None
@@ -49,7 +49,7 @@ class Specs:
     last_id: int = 0
 
     def find(self, spec_id: str) -> Spec:
-        """A spec that is in force."""
+        """The spec with this ID, which must be in force."""
         spec = next((spec for spec in self.specs if spec.id == spec_id.strip().upper()), None)
         if spec is None:
             raise UsageError(f"there is no spec {spec_id}. `loop spec list` shows them.")
@@ -115,7 +115,7 @@ def _check_command(layout: Layout, command: str) -> None:
 
 
 def _replace(book: Specs, old: Spec, new: Spec) -> None:
-    """The new spec takes the old one's place in the tree."""
+    """Supersede a spec with a new one, which takes its place in the tree."""
     if new.parent is not None and new.parent != old.parent:
         raise UsageError(f"a spec that supersedes {old.id} takes its place in the tree. Leave out --parent.")
     new.supersedes, new.parent, new.area = old.id, old.parent, new.area or old.area
@@ -126,7 +126,7 @@ def _replace(book: Specs, old: Spec, new: Spec) -> None:
 
 
 def set_status(
-    layout: Layout, spec_id: str, status: Verdict, evidence: str, code: Sequence[str] = (), tests: Sequence[str] = ()
+    layout: Layout, spec_id: str, status: Status, evidence: str, code: Sequence[str] = (), tests: Sequence[str] = ()
 ) -> Spec:
     evidence = storable(layout, evidence, "the evidence")
     traced_code, traced_tests = (tuple(_trace(layout, place) for place in places) for places in (code, tests))
@@ -140,7 +140,7 @@ def set_status(
 
 
 def _trace(layout: Layout, place: str) -> str:
-    """A path, perhaps with a line or a test's name after a colon."""
+    """Check and mask a path, which may have a line or a test's name after a colon."""
     trace = storable(layout, place, "the path")
     if not any(path and Path(path).exists() for path in (place, place.partition(":")[0])):
         raise UsageError(f"{trace} does not exist. Give a path from this folder.")
@@ -172,19 +172,25 @@ def open_musts(layout: Layout) -> list[str]:
     return [f"{spec.id} {spec.text}" for spec in specs if spec.is_open and spec.priority == "must"]
 
 
-def judge(layout: Layout, verify: Callable[[str], tuple[bool, str]]) -> None:
-    """Run every --verify command, also of a spec that was met, since later work may have broken it."""
+def verify_commands(layout: Layout) -> dict[str, str]:
+    """Every --verify command by its spec's ID, also of a spec that was met, since later work may have broken it."""
     with suppress(UsageError):  # `open_musts` reports a damaged file.
-        judged = [spec for spec in document(layout).read().specs if spec.status != "superseded"]
-        results = {spec.id: verify(spec.verify) for spec in judged if spec.verify}
-        if not results:
-            return
-        with document(layout).edit() as book:  # Locked only now: a command may be slow, or run `loop spec` itself.
-            for spec in book.specs:
-                if spec.id in results and spec.status != "superseded":
-                    passed, output = results[spec.id]
-                    spec.status = "met" if passed else "not-met"
-                    spec.evidence = "its command passed" if passed else _failure(output)
+        in_force = [spec for spec in document(layout).read().specs if spec.status != "superseded"]
+        return {spec.id: spec.verify for spec in in_force if spec.verify}
+    return {}
+
+
+def record_verified(layout: Layout, results: Mapping[str, Check]) -> None:
+    """Set each spec's status from the result of its command."""
+    if not results:
+        return
+    with suppress(UsageError), document(layout).edit() as book:
+        for spec in book.specs:
+            if (result := results.get(spec.id)) and spec.status != "superseded":
+                if result.check == "pass":
+                    spec.status, spec.evidence = "met", "its command passed"
+                else:
+                    spec.status, spec.evidence = "not-met", _failure(f"{result.check_detail} {result.check_output}")
 
 
 def _failure(output: str) -> str:
@@ -192,20 +198,20 @@ def _failure(output: str) -> str:
     return f"its command failed: {ending}" if ending else "its command failed"
 
 
-def close_from_reply(layout: Layout, reply: str) -> list[str]:
+def close_claimed(layout: Layout, claims: Sequence[Claim]) -> list[str]:
     """Act on `SPEC_MET: ID evidence` lines by the rules of `loop spec set`, and return the IDs that were closed."""
     closed = []
-    for line in markers.find_all(reply, "SPEC_MET"):
+    for line in (claim.text for claim in claims if claim.marker == "SPEC_MET"):
         spec_id, _, evidence = " ".join(line.split()).partition(" ")
         with suppress(UsageError):  # The spec stays open, and the next prompt shows that.
             closed.append(set_status(layout, spec_id.strip("`*:,."), "met", evidence.lstrip("-–—: ")).id)
     return closed
 
 
-def capture_from_reply(layout: Layout, reply: str) -> list[str]:
+def add_claimed(layout: Layout, claims: Sequence[Claim]) -> list[str]:
     """Add a `must` for each `SPEC: text` line of a prepare turn, and return the new IDs."""
     added = []
-    for line in markers.find_all(reply, "SPEC"):
+    for line in (claim.text for claim in claims if claim.marker == "SPEC"):
         with suppress(UsageError):  # Blank, or already added through the command.
             added.append(add(layout, line, author="prepare").id)
     return added

@@ -11,7 +11,7 @@ MAX_ATTACHMENT_BYTES = 5_000_000  # What providers take as an image.
 
 
 def keep_attachment(layout: Layout, path: Path) -> str:
-    """A copy, so that the row outlives the original."""
+    """Copy a file into the run and return the copy's path, so that the row outlives the original."""
     if not path.is_file():
         raise UsageError(f"cannot attach {path}: it is not a file.")
     if path.stat().st_size > MAX_ATTACHMENT_BYTES:

@@ -23,6 +23,11 @@ class Row:
     attempts: int = 0
 
     @property
+    def is_repeat(self) -> bool:
+        """Whether it was sent to an earlier turn, which did not finish."""
+        return self.attempts > (1 if self.status == "sent" else 0)
+
+    @property
     def command(self) -> tuple[str, str] | None:
         """The name and the argument of a row that is carried out by `loop` and never reaches the model."""
         name, *rest = self.text.split(maxsplit=1)
@@ -57,7 +62,7 @@ class Queue:
         self.rows.insert(self.rows.index(behind[0]) if behind else len(self.rows), row)
 
     def pending(self) -> list[Row]:
-        """In the order of delivery."""
+        """The rows that wait, in the order of delivery."""
         return sorted((row for row in self.rows if row.status == "pending"), key=lambda row: row.lane != "steer")
 
     def standing(self) -> list[Row]:
@@ -85,7 +90,7 @@ class Queue:
             row.attempts += 1
 
     def settle(self, *, delivered: bool, heard: bool = False) -> None:
-        """Close the books on a turn. Rows whose turn failed keep their place at the front.
+        """Settle the rows that a turn was sent. Rows whose turn failed keep their place at the front.
 
         A turn that was only interrupted has `heard` its steering, but has not carried out its follow-up.
         """

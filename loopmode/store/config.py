@@ -10,6 +10,7 @@ from loopmode.store.documents import write_atomically
 from loopmode.store.layout import Layout
 
 Values = Mapping[str, object]
+NEVER_STORED = ("detach",)  # It is about one command, not about the run.
 
 
 def user_folder() -> Path:
@@ -32,7 +33,7 @@ def read_values(path: Path) -> dict[str, object]:
 
 
 def load_settings(layout: Layout | None, flags: Values | None = None) -> Settings:
-    """With no layout, the settings of a run that has stored none."""
+    """The user's settings, under the run's (if a layout is given), under the flags."""
     stored = read_values(layout.config) if layout else {}
     return parse_settings(
         {**read_values(user_folder() / "config.toml"), **stored, **(flags or {})}, "on the command line"
@@ -40,11 +41,11 @@ def load_settings(layout: Layout | None, flags: Values | None = None) -> Setting
 
 
 def store_settings(layout: Layout, changes: Values) -> None:
-    """The file is rewritten only if a value changes, so that the user's comments last."""
+    """Store changed settings. The file is rewritten only if a value differs, so that the user's comments last."""
     import tomli_w
 
     stored = read_values(layout.config)
-    values = {**stored, **{name: _typed(name, value) for name, value in changes.items()}}
+    values = {**stored, **{name: _typed(name, value) for name, value in changes.items() if name not in NEVER_STORED}}
     if values != stored or not layout.config.exists():
         header = "# This run's settings. Edit them, then `loop reload` or `loop resume`.\n"
         write_atomically(layout.config, (header + tomli_w.dumps(values)).encode())

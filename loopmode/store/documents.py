@@ -22,7 +22,7 @@ def read_text(path: Path) -> str:
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Readers see the old content or the new. A `durable` write also survives a power cut."""
+    """Replace a file. Readers see the old content or the new. A `durable` write also survives a power cut."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
     try:
         with temporary.open("wb") as file:

@@ -1,4 +1,4 @@
-"""How other processes reach the runner: they edit a file, then ring a bell.
+"""How other processes reach the runner: they edit a file, then write to a FIFO to wake it.
 
 Files survive a crash, work while the run is stopped, and work inside a sandbox that blocks sockets and signals.
 """
@@ -46,7 +46,7 @@ def activity(layout: Layout) -> Document[Activity]:
 
 
 def last_activity(layout: Layout) -> Activity:
-    """It is never synced to disk, so a power cut may have damaged it."""
+    """The activity as last written, or none if it is damaged: it is never synced to disk."""
     with suppress(UsageError):
         return activity(layout).read()
     return Activity()
@@ -64,7 +64,7 @@ def post(layout: Layout, request: Request) -> None:
 
 
 def wake_runner(layout: Layout) -> None:
-    with suppress(OSError):  # Nobody is listening, or the bell is already ringing.
+    with suppress(OSError):  # Nobody is listening, or the runner has been woken already.
         descriptor = os.open(layout.wakeup, os.O_WRONLY | os.O_NONBLOCK)
         try:
             os.write(descriptor, b".")
@@ -81,20 +81,24 @@ def take(layout: Layout) -> list[Request]:
 
 
 class Wakeup:
-    """The runner's end: a descriptor that becomes readable when someone rings."""
+    """The runner's end of the FIFO: a descriptor that `wake_runner` makes readable."""
 
     def __init__(self, layout: Layout) -> None:
         self._path = layout.wakeup
         self.descriptor = self._open()
 
-    def rang(self) -> bool:
+    def drain(self) -> bool:
+        """Empty the FIFO, and say whether anything was in it."""
         try:
             return bool(os.read(self.descriptor, 65536))
         except BlockingIOError:
             return False
 
-    def put_back(self) -> None:
-        """Replace a deleted bell, under the same descriptor."""
+    def is_deleted(self) -> bool:
+        return not os.fstat(self.descriptor).st_nlink
+
+    def recreate(self) -> None:
+        """Replace a deleted FIFO, under the same descriptor."""
         new = self._open()
         os.dup2(new, self.descriptor, inheritable=False)
         os.close(new)

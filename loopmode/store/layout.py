@@ -41,6 +41,17 @@ class SitePaths:
     turn_began = _inside("own", "turn-began")
     agent_scratch = _inside("own", "agents")
 
+    def create(self) -> None:
+        """Make whatever is missing."""
+        if not self.own.is_dir():
+            self.loop_dir.mkdir(mode=0o700, exist_ok=True)
+            self.loop_dir.chmod(0o700)
+            self.own.mkdir(parents=True, exist_ok=True)
+        if not (self.store / "HEAD").exists():  # The least that git takes for a repository.
+            for folder in (self.store / "objects", self.store / "refs", self.prompts):
+                folder.mkdir(parents=True, exist_ok=True)
+            (self.store / "HEAD").write_text("ref: refs/heads/main\n")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -106,19 +117,12 @@ class Layout:
         return SitePaths(own=self.run, shared=self.data, loop_dir=self.root)
 
     def archived_runs(self) -> list["Layout"]:
-        """Oldest first."""
+        """The runs that were archived, oldest first."""
         return [Layout(self.project, log.parent.name) for log in sorted(self.archive.glob("*/log.jsonl"))]
 
     def create(self) -> None:
         """Make whatever is missing. It is cheap, and safe beside a running loop."""
-        if not self.run.is_dir():
-            self.root.mkdir(mode=0o700, exist_ok=True)
-            self.root.chmod(0o700)
-            self.run.mkdir(parents=True, exist_ok=True)
-        if not (self.site.store / "HEAD").exists():  # The least that git takes for a repository.
-            for folder in (self.site.store / "objects", self.site.store / "refs", self.site.prompts):
-                folder.mkdir(parents=True, exist_ok=True)
-            (self.site.store / "HEAD").write_text("ref: refs/heads/main\n")
+        self.site.create()
         if not (self.root / ".gitignore").exists():
             (self.root / ".gitignore").write_text("*\n")
         for name, target in _LINKS.items():
@@ -127,7 +131,7 @@ class Layout:
 
 
 def _link(link: Path, target: str) -> None:
-    """Whatever stands in a link's place was put there by the user or their editor, so it moves to the target."""
+    """Make a link. Whatever is in its place was put there by the user or their editor, so it moves to the target."""
     if link.is_dir():
         shutil.copytree(link, link.parent / target, dirs_exist_ok=True)
         shutil.rmtree(link)

@@ -33,7 +33,7 @@ def _take(descriptor: int, mode: int) -> bool:
 
 @contextmanager
 def hold(folder: Path) -> Iterator[bool]:
-    """Yields whether the lock was won."""
+    """Lock a folder for the block, and yield whether that succeeded."""
     with _opened(folder) as descriptor:
         deadline = time.monotonic() + PROBE_PATIENCE_SECONDS
         while not (won := _take(descriptor, fcntl.LOCK_EX)) and time.monotonic() < deadline:

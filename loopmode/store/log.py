@@ -4,21 +4,35 @@ import os
 import shutil
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import BinaryIO
 
 from loopmode import __version__
 from loopmode.core.errors import DISK_FULL, UsageError
-from loopmode.core.records import Entry, Goal, Iteration, Record, Stop, decode, encode
-from loopmode.core.state import RUNNING, State, fold
+from loopmode.core.record_text import map_text
+from loopmode.core.records import EVENTS, Alert, Entry, Goal, Iteration, Notice, Record, Stop, decode, encode
+from loopmode.core.state import RUNNING, IterationSummary, LastIteration, State, fold
+from loopmode.core.text import head, plain
 from loopmode.store import lock
 from loopmode.store.documents import Document
 from loopmode.store.layout import Layout
 
+NOTICE_CHARACTERS = 20_000  # Room for a goal file.
 CACHE_EVERY_BYTES = 64_000  # The most that a reader has to fold.
+
+
+def _shape_of_state() -> str:
+    """Names this version's `State`, so that a cache with other fields is folded again and not read as defaults."""
+    kinds = (State, LastIteration, IterationSummary, *EVENTS.values())
+    names = " ".join(part.name for kind in kinds for part in fields(kind))
+    return f"{__version__}-{zlib.crc32(names.encode()):08x}"
+
+
+STATE_SHAPE = _shape_of_state()
 
 
 @dataclass(frozen=True)
@@ -27,7 +41,7 @@ class Folded:
 
     state: State = field(default_factory=State)
     offset: int = 0
-    version: str = __version__
+    version: str = STATE_SHAPE
 
 
 def _cache(layout: Layout) -> Document[Folded]:
@@ -35,18 +49,32 @@ def _cache(layout: Layout) -> Document[Folded]:
 
 
 def lines(log: Path, offset: int = 0) -> Iterator[bytes]:
-    """Whole lines only: a last line without its end is still being written, or was torn."""
+    """The whole lines of a file, from an offset. A last line without its end is still being written, or was torn."""
     with suppress(FileNotFoundError), log.open("rb") as file:
         file.seek(offset)
         yield from (line for line in file if line.endswith(b"\n"))
 
 
-def entries(log: Path, *events: str) -> Iterator[Entry]:
-    """Every readable entry, or only those of some events."""
+def entries_from(log: Path, offset: int, *events: str) -> Iterator[tuple[Entry, int]]:
+    """Every readable entry from an offset, or only those of some events, each with the offset at which it ends."""
     wanted = [f'"event":"{event}"'.encode() for event in events]
-    for line in lines(log):
+    for line in lines(log, offset):
+        offset += len(line)
         if (not wanted or any(event in line[:80] for event in wanted)) and (entry := decode(line)):
-            yield entry
+            yield entry, offset
+
+
+def entries(log: Path, *events: str) -> Iterator[Entry]:
+    return (entry for entry, _ in entries_from(log, 0, *events))
+
+
+def find_iteration(log: Path, number: int) -> Iteration | None:
+    """The record of one iteration. Lines are searched as bytes first, which is many times faster than decoding them."""
+    wanted = b'"iteration":%d,' % number
+    for entry in filter(None, (decode(line) for line in lines(log) if wanted in line)):
+        if isinstance(entry.record, Iteration) and entry.record.iteration == number:
+            return entry.record
+    return None
 
 
 def catch_up(layout: Layout, folded: Folded | None = None) -> Folded:
@@ -56,7 +84,7 @@ def catch_up(layout: Layout, folded: Folded | None = None) -> Folded:
             folded = _cache(layout).read()
         except UsageError:
             folded = Folded()
-    if folded.version != __version__ or not layout.log.exists() or folded.offset > layout.log.stat().st_size:
+    if folded.version != STATE_SHAPE or not layout.log.exists() or folded.offset > layout.log.stat().st_size:
         folded = Folded()
     state, offset = folded.state, folded.offset
     for line in lines(layout.log, offset):
@@ -67,7 +95,7 @@ def catch_up(layout: Layout, folded: Folded | None = None) -> Folded:
 
 
 def as_seen_from_outside(layout: Layout, state: State) -> State:
-    """A run that should be running, and that nobody holds, was interrupted."""
+    """The state, marked as interrupted if it should be running and nobody holds the folder."""
     if state.phase in RUNNING and (layout.archived or not lock.is_held(layout.project)):
         return replace(state, phase="interrupted", stop_reason="the runner died")
     return state
@@ -93,7 +121,8 @@ def exclusive(layout: Layout) -> Iterator[None]:
 class Log:
     """The log's one writer. Any thread may append, and each listener hears every entry, in order."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, mask: Callable[[str], str]) -> None:
+        self._mask = mask
         self.listeners: list[Callable[[Entry], None]] = []
         self._layout = layout
         self._mutex = threading.RLock()
@@ -114,6 +143,8 @@ class Log:
         self._file.close()
 
     def append(self, record: Record, *, at: float | None = None) -> None:
+        """Append a record, masking secrets in all of its text."""
+        record = map_text(record, self._mask)
         with self._mutex:
             entry = Entry(round(at or time.time(), 3), record)
             self.state = fold(self.state, entry)
@@ -122,8 +153,12 @@ class Log:
             for listener in self.listeners:
                 listener(entry)
 
+    def notice(self, message: str, alert: Alert | None = None) -> None:
+        """Tell the operator something. It is masked before it is cut, so that no half of a secret is left."""
+        self.append(Notice(message=head(self._mask(plain(message)), NOTICE_CHARACTERS), alert=alert))
+
     def flush(self, *, durable: bool = False, cache: bool = False) -> bool:
-        """False while the disk is too full to take everything."""
+        """Write what is waiting. Returns False while the disk is too full to take it all."""
         with self._mutex:
             try:
                 while self._unwritten:
@@ -140,11 +175,13 @@ class Log:
                     raise
             return not self._unwritten
 
-    def put_back(self) -> bool:
-        """If the log was deleted, write it out again from the open file. Says whether it was."""
+    def is_deleted(self) -> bool:
         with self._mutex:
-            if os.fstat(self._file.fileno()).st_nlink:
-                return False
+            return not os.fstat(self._file.fileno()).st_nlink
+
+    def recreate(self) -> None:
+        """Write a deleted log out again from the open file."""
+        with self._mutex:
             copy = self._layout.log.with_suffix(".copy")
             with copy.open("wb") as file:
                 self._file.seek(0)
@@ -153,7 +190,6 @@ class Log:
             self._file.close()
             self._file = self._open()
             self.flush(durable=True, cache=True)
-            return True
 
     def _open(self) -> BinaryIO:
         return self._layout.log.open("a+b", buffering=0)

@@ -31,7 +31,7 @@ class TurnListener:
     def observe(self, event: events.Event) -> None:
         pass
 
-    def attend(self, turn: "Turn") -> None:
+    def poll(self, turn: "Turn") -> None:
         """Called between any two reads, and at least every tick. It may `steer` the turn or `cut_short`."""
 
     def notice(self, message: str) -> None:
@@ -71,7 +71,7 @@ class Turn:
             while not self._over() and agent.exit_code is None:
                 timeout = min(TICK_SECONDS, self.timers.seconds_to_next(time.monotonic()))
                 pieces = agent.poll(timeout, self.listener.wake)
-                self.listener.attend(self)  # First, since `loop timeout` precedes the call that it is meant for.
+                self.listener.poll(self)  # First, since `loop timeout` precedes the call that it is meant for.
                 self._handle(agent.translate(pieces))
                 if pieces:
                     self.timers.last_activity = time.monotonic()

@@ -12,29 +12,29 @@ from loopmode.core.records import Role
 from loopmode.core.settings import Settings
 from loopmode.files.git import Repository
 from loopmode.store.documents import write_atomically
-from loopmode.store.layout import Layout
+from loopmode.store.layout import SitePaths
 from loopmode.store.templates import SKILLS
 from loopmode.turn.roles import AgentChoice
 
 
 @dataclass(frozen=True)
 class Environment:
-    layout: Layout
+    paths: SitePaths
     folder: Path
     inherited: dict[str, str]
 
     @classmethod
-    def set_up(cls, layout: Layout, folder: Path, *, agent_path: str = "") -> "Environment":
-        """`agent_path` is where the agent was last found, for a restart by a service that has a bare PATH."""
-        path = [str(layout.site.bin), os.environ.get("PATH", os.defpath), *filter(None, [agent_path])]
-        inherited = {**os.environ, "PATH": os.pathsep.join(path), "PWD": str(folder), "LOOP_DIR": str(layout.root)}
-        environment = cls(layout, folder, inherited)
+    def set_up(cls, paths: SitePaths, folder: Path, *, agent_path: str = "") -> "Environment":
+        """Put `loop` on the PATH. `agent_path` is where the agent was last found, for a service with a bare PATH."""
+        path = [str(paths.bin), os.environ.get("PATH", os.defpath), *filter(None, [agent_path])]
+        inherited = {**os.environ, "PATH": os.pathsep.join(path), "PWD": str(folder), "LOOP_DIR": str(paths.loop_dir)}
+        environment = cls(paths, folder, inherited)
         environment.install_loop()
         return environment
 
     def install_loop(self) -> None:
-        """A folder with `loop` alone in it: the one that we were started from may hold a `python` too."""
-        script = self.layout.site.bin / "loop"
+        """Write a `loop` script into a folder of its own: the one that we started from may hold a `python` too."""
+        script = self.paths.bin / "loop"
         script.parent.mkdir(exist_ok=True)
         content = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m loopmode "$@"\n'
         write_atomically(script, content.encode(), durable=False)
@@ -45,11 +45,11 @@ class Environment:
 
     @cached_property
     def git_folders(self) -> tuple[Path, ...]:
-        """Where a commit writes. A worktree has two."""
+        """The folders in which a commit writes. A worktree has two."""
         found = Repository.find(self.folder)
         return tuple(dict.fromkeys((found.common_dir, found.git_dir))) if found else ()
 
-    def environment(self, iteration: int) -> dict[str, str]:
+    def variables(self, iteration: int) -> dict[str, str]:
         return {**self.inherited, "LOOP_ITERATION": str(iteration)}
 
     def adapter(
@@ -63,7 +63,7 @@ class Environment:
         nudge: bool = False,
     ) -> Adapter:
         abilities = choice.adapter.abilities
-        scratch = self.layout.site.agent_scratch / ("writer" if role == "checkpoint" else choice.adapter.name)
+        scratch = self.paths.agent_scratch / ("writer" if role == "checkpoint" else choice.adapter.name)
         scratch.mkdir(parents=True, exist_ok=True)
         keep = settings.context == "keep" and role == "run" and abilities.resumes
         launch = Launch(
@@ -78,7 +78,7 @@ class Environment:
             sampling=Sampling() if nudge and abilities.sampling else None,
             allow_overage=settings.allow_overage,
             skills=None if role == "checkpoint" else SKILLS,
-            writable=() if role == "checkpoint" else (self.layout.root, *self.git_folders),
-            environment={**self.environment(iteration), "LOOP_PHASE": role, "LOOP_MODEL": choice.model or ""},
+            writable=() if role == "checkpoint" else (self.paths.loop_dir, *self.git_folders),
+            environment={**self.variables(iteration), "LOOP_PHASE": role, "LOOP_MODEL": choice.model or ""},
         )
         return choice.adapter(launch)

@@ -1,4 +1,4 @@
-"""Which agent and model play each role, and whether they can."""
+"""Which agent and model take each role, and whether they are able to."""
 
 import os
 import shlex
@@ -38,10 +38,10 @@ class Roles:
     fallback: AgentChoice | None = None
     writer: AgentChoice | None = None
 
-    def choice(self, role: Role, *, fallback: bool = False) -> AgentChoice:
+    def for_turn(self, role: Role, *, fallback: bool = False) -> AgentChoice:
         return (self.rescue if role == "rescue" else self.fallback if fallback else None) or self.main
 
-    def choices(self) -> list[AgentChoice]:
+    def distinct(self) -> list[AgentChoice]:
         found = (self.main, self.rescue, self.fallback, self.writer)
         return list(dict.fromkeys(choice for choice in found if choice))
 
@@ -56,7 +56,7 @@ def default_agent() -> str:
     return found
 
 
-def cast(settings: Settings) -> Roles:
+def roles_of(settings: Settings) -> Roles:
     main = _choice(settings.agent or default_agent(), settings.protocol)
     main = replace(main, model=settings.model, extra_args=settings.agent_arg, pty=settings.pty)
     if main.pty and main.is_preset:
@@ -90,6 +90,7 @@ def _choice(agent: str, protocol: str | None) -> AgentChoice:
 
 
 def locate(choice: AgentChoice, folder: Path) -> str:
+    """The full path of an agent's program."""
     program = choice.words[0]
     found = shutil.which(folder / program if "/" in program else program)
     if found:
@@ -103,19 +104,17 @@ def locate(choice: AgentChoice, folder: Path) -> str:
 
 
 def checked_roles(settings: Settings, folder: Path) -> Roles:
-    for name, given in (("--target", settings.target is not None), ("--keep-best", settings.keep_best)):
-        if given and not settings.check:
-            raise UsageError(f"{name} has nothing to go by without a check. Add --check.")
-    choices = cast(settings)
-    for choice in choices.choices():
+    """The roles, once each agent is known to be installed and able."""
+    roles = roles_of(settings)
+    for choice in roles.distinct():
         locate(choice, folder)
-    require_abilities(choices, settings)
-    return choices
+    require_abilities(roles, settings)
+    return roles
 
 
-def require_abilities(choices: Roles, settings: Settings) -> None:
-    """A budget that cannot be measured would silently be no budget."""
-    for choice in choices.choices():
+def require_abilities(roles: Roles, settings: Settings) -> None:
+    """Refuse a budget that an agent gives no figures for, since it would silently be no budget."""
+    for choice in roles.distinct():
         abilities = choice.adapter.abilities
         if settings.max_cost and not abilities.cost:
             other = "--max-tokens or --max-time" if abilities.tokens else "--max-time or --max"

@@ -5,11 +5,9 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from loopmode.core.endings import SETUP_FAULT
-from loopmode.core.records import Entry, Stop
+from loopmode.core.records import SETUP_FAULT, Entry, Stop
 from loopmode.core.text import plain
 from loopmode.process.background import Background
-from loopmode.runner.run import Display
 from loopmode.store import log
 from loopmode.store.layout import Layout
 from loopmode.views import lines, progress
@@ -20,7 +18,7 @@ STDOUT, STDERR = 1, 2
 _Printout = tuple[str, int]  # The text, and where it goes.
 
 
-class Console(Display):
+class Console:
     """Shows a run's log entries as they are written.
 
     Once the run is under way, lines are written on a thread, so that a stalled reader cannot stall it.

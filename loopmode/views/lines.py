@@ -147,8 +147,8 @@ def _wait(seconds: float, now: float) -> str:
 
 def _stop(stop: records.Stop) -> Iterator[Line]:
     label = "ready" if stop.phase == "new" and not stop.exit_code else "stopped" if stop.phase == "new" else stop.phase
-    yield Line(label, stop.reason, "bad" if stop.exit_code in (1, 2) else words.PHASE_TONES[stop.phase])
+    yield Line(label, stop.reason, "bad" if stop.is_fault else words.PHASE_TONES[stop.phase])
     if stop.edited_tests:
         yield Line("review", f"tests or the goal file were edited: {some(stop.edited_tests, 30)}", "warn")
     if stop.phase != "new" or not stop.exit_code:
-        yield Line("next", words.next_step(stop.phase, stop.reason))
+        yield Line("next", words.next_step(stop.phase, stop.budget))

@@ -151,7 +151,7 @@ def _next_step(status: Status) -> str:
         return "`loop resume` retries now, and `loop stop` stops."
     if status.running:
         return '`loop watch` shows it live, `loop steer "..."` guides it, and `loop finish` ends it.'
-    return words.next_step(status.state.phase, status.state.stop_reason)
+    return words.next_step(status.state.phase, status.state.stop_budget)
 
 
 def print_status(status: Status) -> None:

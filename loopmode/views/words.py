@@ -88,10 +88,10 @@ def worker(agent: str, model: str | None) -> str:
     return one_line(agent, 40) + (f" ({one_line(model, 60)})" if model else "")
 
 
-def next_step(phase: str, reason: str | None) -> str:
+def next_step(phase: str, budget: str | None) -> str:
     """What to type when no runner is live."""
-    if phase == "paused" and reason and reason.startswith("--max-"):
-        return f"`loop resume` with a higher {reason.split()[0]} carries on, and `loop report` shows what happened."
+    if phase == "paused" and budget:
+        return f"`loop resume` with a higher {budget} carries on, and `loop report` shows what happened."
     return {
         "new": "`loop run` starts it.",
         "done": "`loop report` writes it up, and `loop diff N` shows an iteration.",

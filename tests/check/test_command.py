@@ -3,7 +3,9 @@ import tracemalloc
 import pytest
 
 from loopmode.check.command import run_check
+from loopmode.core.errors import Stopped
 from loopmode.core.settings import Settings
+from loopmode.process.commands import Commands
 from loopmode.secrets.masker import MASK, Masker
 from tests.support.children import Brood
 
@@ -12,7 +14,7 @@ from tests.support.children import Brood
 def check(spawner, tmp_path, env):
     def run(command, secret="", **settings):
         mask = Masker({"API_KEY": secret})
-        return run_check(spawner, command, Settings(**settings), folder=tmp_path, env=env, mask=mask)[0]
+        return run_check(Commands(spawner), command, Settings(**settings), folder=tmp_path, env=env, mask=mask)[0]
 
     return run
 
@@ -98,10 +100,11 @@ def test_it_leaves_nothing_running(check, tmp_path):
     assert brood.alive() == []
 
 
-def test_a_cancelled_check_has_no_result(spawner, tmp_path, env):
-    assert run_check(spawner, "true", Settings(), folder=tmp_path, env=env, mask=str, cancelled=lambda: True) is None
+def test_a_stopped_check_has_no_result(spawner, tmp_path, env):
+    with pytest.raises(Stopped):
+        run_check(Commands(spawner, is_stopping=lambda: True), "true", Settings(), folder=tmp_path, env=env, mask=str)
 
 
 def test_a_missing_folder_is_an_error(spawner, tmp_path, env):
-    result, _ = run_check(spawner, "true", Settings(), folder=tmp_path / "gone", env=env, mask=str)
+    result, _ = run_check(Commands(spawner), "true", Settings(), folder=tmp_path / "gone", env=env, mask=str)
     assert result.check == "error"

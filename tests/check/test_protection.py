@@ -26,13 +26,13 @@ def test_the_script_is_put_back(guarded, cheat, globs, ignored):
     if ignored:
         guarded.sh("echo ci/ >> .gitignore")
     original = contents(guarded.path)
-    workspace = guarded.open(check="ci/check.sh", protect=globs)
-    assert "ci/check.sh" in workspace.adopt_protected()
-    assert workspace.put_back_protected() == []
+    guarded.open(check="ci/check.sh", protect=globs)
+    assert "ci/check.sh" in guarded.protect()
+    assert guarded.put_back() == []
     guarded.turn(cheat)
-    assert workspace.put_back_protected() == ["ci/check.sh"]
+    assert guarded.put_back() == ["ci/check.sh"]
     assert contents(guarded.path) == original
-    assert workspace.put_back_protected() == []
+    assert guarded.put_back() == []
 
 
 @pytest.mark.parametrize(
@@ -45,20 +45,21 @@ def test_the_script_is_put_back(guarded, cheat, globs, ignored):
 )
 def test_whatever_is_in_the_scripts_way_goes(guarded, cheat):
     original = contents(guarded.path)
-    workspace = guarded.open(check="ci/check.sh")
-    workspace.adopt_protected()
+    guarded.open(check="ci/check.sh")
+    guarded.protect()
     guarded.turn(cheat)
-    assert "ci/check.sh" in workspace.put_back_protected()
+    assert "ci/check.sh" in guarded.put_back()
     assert contents(guarded.path) == original
 
 
 def test_globs_cover_ignored_deleted_and_new_files_and_the_snapshot_keeps_the_changes(guarded):
     original = contents(guarded.path)
-    workspace = guarded.open(protect=("tests/**",))
-    assert workspace.adopt_protected() == ["tests/a.py", "tests/b.csv"]
+    guarded.open(protect=("tests/**",))
+    assert guarded.protect() == ["tests/a.py", "tests/b.csv"]
     guarded.turn("rm tests/a.py; echo fake | tee tests/b.csv tests/conftest.py")
     changed = contents(guarded.path)
-    assert guarded.open(protect=("tests/**",)).put_back_protected() == [
+    guarded.open(protect=("tests/**",))
+    assert guarded.put_back() == [
         "tests/a.py",
         "tests/b.csv",
         "tests/conftest.py",
@@ -70,47 +71,50 @@ def test_globs_cover_ignored_deleted_and_new_files_and_the_snapshot_keeps_the_ch
 
 def test_a_glob_deletes_no_file_that_may_be_older_than_the_run(guarded):
     guarded.grow("tests/large")
-    workspace = guarded.open(protect=("tests",))
-    workspace.adopt_protected()
+    guarded.open(protect=("tests",))
+    guarded.protect()
     assert guarded.notices[-1] == "Not protected, being left out of snapshots: tests/large"
     guarded.turn("echo rest > tests/large; touch tests/.env; mkdir tests/__pycache__; touch tests/__pycache__/a")
     present = contents(guarded.path)
-    assert workspace.put_back_protected() == []
+    assert guarded.put_back() == []
     assert contents(guarded.path) == present
 
 
 def test_a_glob_that_matches_nothing_is_named(guarded):
-    guarded.open(protect=("tests", "tset/*")).adopt_protected()
+    guarded.open(protect=("tests", "tset/*"))
+    guarded.protect()
     assert guarded.notices == ["--protect matches no file: tset/*"]
 
 
 def test_the_target_of_a_linked_script_is_protected(guarded):
     guarded.sh("mv ci/check.sh ci/real; ln -s ci/real check.sh")
-    assert guarded.open(check=f"sh {guarded.path}/check.sh").adopt_protected() == ["check.sh", "ci/real"]
+    guarded.open(check=f"sh {guarded.path}/check.sh")
+    assert guarded.protect() == ["check.sh", "ci/real"]
 
 
 def test_a_script_that_appears_is_protected_from_then_on(desk):
-    workspace = desk.open(check="sh check.sh", protect=("*.sh",))
-    assert workspace.adopt_protected() == []
+    desk.open(check="sh check.sh", protect=("*.sh",))
+    assert desk.protect() == []
     desk.turn("echo exit 1 > check.sh")
-    assert workspace.put_back_protected() == []
+    assert desk.put_back() == []
     assert desk.revert() == []
     desk.turn("echo exit 0 > check.sh")
-    assert workspace.put_back_protected() == ["check.sh"]
+    assert desk.put_back() == ["check.sh"]
 
 
 def test_adopting_makes_an_edit_count_and_no_protect_frees_the_script(guarded):
-    workspace = guarded.open(check="ci/check.sh")
-    workspace.adopt_protected()
+    guarded.open(check="ci/check.sh")
+    guarded.protect()
     guarded.sh("echo better > ci/check.sh")
-    workspace.adopt_protected()
-    assert workspace.put_back_protected() == []
-    assert guarded.open(check="ci/check.sh", no_protect=True).adopt_protected() == []
+    guarded.protect()
+    assert guarded.put_back() == []
+    guarded.open(check="ci/check.sh", no_protect=True)
+    assert guarded.protect() == []
 
 
 def test_a_glob_reaches_into_an_ignored_folder_only_by_naming_it(desk):
     desk.sh("mkdir -p build data/raw; printf 'build\\ndata\\n' > .gitignore; touch a.py build/a.py data/raw/b")
-    workspace = desk.open(protect=("*.py", "data/*"))
-    assert workspace.adopt_protected() == ["a.py", "data/raw/b"]
+    desk.open(protect=("*.py", "data/*"))
+    assert desk.protect() == ["a.py", "data/raw/b"]
     desk.turn("rm .gitignore")
-    assert workspace.put_back_protected() == []
+    assert desk.put_back() == []

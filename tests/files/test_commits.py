@@ -1,7 +1,5 @@
-import pytest
-
-from loopmode.core.errors import UsageError
 from loopmode.files.commits import Committed
+from tests.support.project import wait_for
 
 
 def hook(desk, script):
@@ -10,7 +8,8 @@ def hook(desk, script):
 
 def test_only_the_agents_work_is_committed(desk):
     desk.sh("echo mine | tee -a README.md staged untracked; git add staged")
-    desk.open(commit=True).note_uncommitted()
+    desk.open(commit=True)
+    desk.commits.note_uncommitted()
     desk.turn("echo 1 | tee -a README.md '*' .env nohup.out; git init -q nested; touch nested/a")
     assert desk.commit().id == desk.git("rev-parse", "HEAD").strip()
     assert desk.committed() == ["*"]
@@ -23,7 +22,7 @@ def test_what_the_user_changes_between_turns_is_theirs_until_they_commit_it(desk
     workspace = desk.open(commit=True)
     start = workspace.snapshot()
     desk.sh("echo mine >> README.md")
-    workspace.note_user_changes(start, workspace.snapshot())
+    desk.commits.note_between_turns(start, workspace.snapshot())
     desk.open(commit=True)
     desk.turn("echo 1 >> README.md")
     assert desk.commit() == Committed()
@@ -105,11 +104,22 @@ def test_an_index_that_was_locked_learns_of_the_commit_later(desk):
     desk.turn("touch a .git/index.lock")
     assert desk.commit().id
     desk.sh("rm .git/index.lock")
-    desk.open(commit=True).snapshot()
+    desk.open(commit=True)
+    desk.commits.catch_up(is_committing=True)
     assert desk.git("status", "--porcelain") == ""
 
 
 def test_commit_needs_a_repository(desk):
     desk.sh("rm -rf .git")
-    with pytest.raises(UsageError, match="git init"):
-        desk.open(commit=True)
+    assert "git init" in desk.project.loop("start", "Work", "--commit", *desk.project.agent({}), code=2).stderr
+
+
+def test_a_hung_filter_does_not_hold_up_a_stop(project):
+    project.write(".gitattributes", "*.bin filter=hung\n")
+    project.commit()
+    project.git("config", "filter.hung.clean", f"touch {project.base}/filtering; sleep 600")
+    runner = project.spawn("start", "Work", "--commit", *project.agent({"sh": "echo 1 > f.bin", "say": "Wrote it"}))
+    wait_for((project.base / "filtering").exists)
+    project.loop("stop")
+    assert runner.wait() == 0
+    assert project.processes() == []

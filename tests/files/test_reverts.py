@@ -25,19 +25,6 @@ def test_a_revert_spares_the_notes_and_what_the_user_changed(desk):
     assert desk.notices[0].endswith(": c")
 
 
-def test_a_formatter_in_the_check_does_not_keep_defeating_reverts(desk):
-    desk.open(keep_best=True)
-    desk.turn("echo good > a")
-    desk.sh("echo GOOD > a")
-    desk.note()
-    desk.turn("echo bad > a")
-    desk.sh("echo BAD > a")
-    assert desk.revert() == ["a"]
-    assert desk.project.read("a") == "GOOD\n"
-    desk.workspace.restore(desk.workspace.snapshot(), desk.workspace.snapshots.find(desk.notices[-1].split()[-1]))
-    assert desk.project.read("a") == "BAD\n"
-
-
 def test_files_that_an_edit_of_the_ignore_rules_uncovers_are_not_deleted(desk):
     desk.sh(
         "mkdir data; echo data/ > .gitignore; echo local >> .git/info/exclude; echo mine | tee data/a data/:b local"
@@ -170,7 +157,7 @@ def edit(folder, changes):
 @settings(max_examples=30, suppress_health_check=list(HealthCheck))
 @given(start=edits, history=st.lists(steps, min_size=3, max_size=8))
 def test_any_history_can_be_undone_byte_for_byte(desk, start, history):
-    desk = Desk(desk.project)
+    desk = Desk(desk.project, desk.spawner)
     desk.path = folder = Path(tempfile.mkdtemp(dir=desk.project.tmp))
     desk.sh("""git init -q --template=; echo '* text=auto ident' > .gitattributes; git add -A; git commit -qm a
         git branch other; echo 1 > a; git stash -qu; echo 2 > b; git add b

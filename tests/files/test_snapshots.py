@@ -1,6 +1,5 @@
 import fcntl
 import os
-import shutil
 import subprocess
 import threading
 
@@ -32,7 +31,7 @@ def test_an_unchanged_snapshot_is_one_process_and_a_changed_one_three(desk):
     workspace.snapshot()
     calls.unlink()
     assert desk.turn("echo 1 > a") == ["a"]
-    assert workspace.put_back_protected() == []
+    assert desk.put_back() == []
     assert calls.read_text().split() == ["ls-files", "ls-files", "update-index", "write-tree"]
 
 
@@ -219,12 +218,8 @@ def test_a_long_diff_is_cut_at_a_line(desk):
     assert "other" not in snapshots.diff(desk.before, desk.after, ["*"])
 
 
-def test_head_and_first_seen(desk):
+def test_head_is_read_however_git_stores_it(desk):
     workspace = desk.open()
     for step in ("true", "git pack-refs --all", "git checkout -q --detach"):
         desk.sh(step)
         assert workspace.head() == desk.git("rev-parse", "HEAD").strip()
-    assert [workspace.first_seen(name, number) for number, name in enumerate("abab")] == [0, 1, 0, 1]
-    assert desk.open().first_seen("b", 9) == 1
-    shutil.rmtree(desk.layout.root)
-    assert workspace.first_seen("b", 9) == 9

@@ -1,14 +1,34 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
 from loopmode.core.errors import UsageError
+from loopmode.core.records import Goal, Start
 from loopmode.core.settings import Settings
-from loopmode.files.worktree import work_folder
+from loopmode.core.state import State
+from loopmode.files.worktree import ensure_worktree, work_folder
 from loopmode.store.layout import Layout
 from tests.support.desk import contents
 
 WORKTREE = Settings(worktree=True, check="sh check.sh")
+
+
+def worktree(desk, layout, run):
+    return ensure_worktree(layout, WORKTREE, run, desk.supervised_git(), scripts=["check.sh"])
+
+
+@pytest.mark.parametrize(
+    ("logged", "is_worktree"),
+    [
+        ("/data/loopmode/worktrees/p-1/run-7/sub", True),
+        ("/old/p", False),
+        ("/data/loopmode/worktrees/p-1/run-6", False),
+    ],
+)
+def test_the_work_folder_is_the_runs_own_worktree_or_else_the_project_where_it_is_now(logged, is_worktree):
+    state = State(goal=Goal(goal="Work", run="run 7"), start=Start(pid=1, agent="a", folder=logged))
+    assert work_folder(Layout(Path("/new/p")), state) == Path(logged if is_worktree else "/new/p")
 
 
 def test_the_worktree_has_a_copy_of_the_uncommitted_files(desk):
@@ -18,7 +38,7 @@ def test_the_worktree_has_a_copy_of_the_uncommitted_files(desk):
     expected = contents(desk.path)
     desk.sh("mkdir node_modules; touch ignored nohup.out node_modules/a")
     status = desk.git("status", "--porcelain", "--branch")
-    assert contents(work_folder(Layout(desk.path), WORKTREE, "run 1")) == expected
+    assert contents(worktree(desk, Layout(desk.path), "run 1")) == expected
     assert desk.git("status", "--porcelain", "--branch") == status
     assert "loop/run-1" in desk.git("branch")
 
@@ -26,17 +46,17 @@ def test_the_worktree_has_a_copy_of_the_uncommitted_files(desk):
 def test_it_is_found_again_as_it_was_left_or_made_again_from_its_branch(desk):
     desk.sh("mkdir sub; echo mine > sub/a")
     layout = Layout(desk.path / "sub")
-    folder = work_folder(layout, WORKTREE, "1")
+    folder = worktree(desk, layout, "1")
     (folder / "a").write_text("work")
-    assert (work_folder(layout, WORKTREE, "1") / "a").read_text() == "work"
+    assert (worktree(desk, layout, "1") / "a").read_text() == "work"
     desk.git("-C", folder, "add", "a")
     desk.git("-C", folder, "commit", "-m", "Work")
     shutil.rmtree(folder.parent)
-    assert (work_folder(layout, WORKTREE, "1") / "a").read_text() == "work"
+    assert (worktree(desk, layout, "1") / "a").read_text() == "work"
 
 
 @pytest.mark.parametrize("setup", ["rm -rf .git", "rm -rf .git; git init -q"])
 def test_it_needs_a_commit(desk, setup):
     desk.sh(setup)
     with pytest.raises(UsageError, match="with a commit"):
-        work_folder(Layout(desk.path), WORKTREE, "1")
+        worktree(desk, Layout(desk.path), "1")

@@ -125,6 +125,7 @@ def test_deleting_the_loop_folder_does_not_drop_a_must(project):
     project.loop("goal", "Go", *project.agent({"sh": "rm -rf .loop; touch f"}, CLAIM), "--check", "test -e f")
     project.loop("spec", "add", "Impossible", "--verify", "false")
     project.loop("run", "--until-done", "--max", 2, code=3)
+    assert "S1 [not-met] (must) Impossible" in project.loop("spec", "list").stdout
 
 
 def test_a_complete_run_is_reopened_only_by_a_new_meaning_of_done(project):

@@ -72,7 +72,7 @@ def test_rows_arrive_in_order_and_once_across_a_failure_and_a_kill(project):
     assert asked[:5] == ["Use tabs", *["first errand"] * 3, "second errand"]
     assert [turn["model"] for turn in project.turns()] == ["small"] * 4 + ["big"] * 2
     assert project.column("reason") == ["operator"] * 3 + ["continue"]
-    assert "- Use tabs" in project.prompts()[-1] and "has this task" not in project.prompts()[-1]
+    assert "- Use tabs" in project.prompts()[-1] and "errand" not in project.prompts()[-1].partition("# This turn")[2]
     assert not any("/model" in prompt for prompt in project.prompts())
     assert rows(project) == [("Use tabs", "standing")]
     project.loop("queue", "remove", 4)

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from loopmode.core.errors import UsageError
+from loopmode.core.markers import read_claims
+from loopmode.core.records import Check
 from loopmode.specs import feedback, specs
 from tests.support.past import SECRET
 
@@ -78,25 +80,28 @@ def test_an_author_may_correct_its_own_spec(past):
 
 def test_only_its_command_decides_a_verified_spec_and_it_can_reopen(past):
     specs.add(past.layout, "Is fast", author="operator", verify="./bench")
-    assert specs.close_from_reply(past.layout, "SPEC_MET: S1 really") == []
+    assert specs.close_claimed(past.layout, read_claims("SPEC_MET: S1 really")) == []
     for passed in (False, True, False):
-        specs.judge(past.layout, lambda command, passed=passed: (passed, f"{command} took 9 s"))
+        result = Check(check="pass" if passed else "fail", check_output="./bench took 9 s")
+        specs.record_verified(past.layout, dict.fromkeys(specs.verify_commands(past.layout), result))
         assert bool(specs.open_musts(past.layout)) != passed
     assert "./bench took 9 s" in past.recap()
 
 
 def test_reply_lines_capture_and_close_specs(past):
-    assert specs.capture_from_reply(past.layout, "SPEC: One\nSPEC: one\nSPEC:\n**SPEC:** Two\nA SPEC: no") == [
+    assert specs.add_claimed(past.layout, read_claims("SPEC: One\nSPEC: one\nSPEC:\n**SPEC:** Two\nA SPEC: no")) == [
         "S1",
         "S2",
     ]
-    assert specs.close_from_reply(past.layout, "SPEC_MET: S1\nSPEC_MET: S7 gone\nSPEC_MET: S2: tests pass") == ["S2"]
+    assert specs.close_claimed(
+        past.layout, read_claims("SPEC_MET: S1\nSPEC_MET: S7 gone\nSPEC_MET: S2: tests pass")
+    ) == ["S2"]
     assert specs.open_musts(past.layout) == ["S1 One"]
 
 
 def test_a_damaged_file_is_never_taken_for_no_open_specs(past):
     specs.document(past.layout).path.write_text("{")
-    specs.judge(past.layout, pytest.fail)
+    assert specs.verify_commands(past.layout) == {}
     assert "damaged" in specs.open_musts(past.layout)[0]
     assert past.recap() == ""
 

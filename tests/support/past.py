@@ -26,7 +26,7 @@ class Past:
         self.mask = Masker({"MY_API_KEY": SECRET})
         self.templates = Templates(self.layout.site)
         self._stack = ExitStack()
-        self.journal = self._stack.enter_context(Log(self.layout))
+        self.journal = self._stack.enter_context(Log(self.layout, mask=str))
         self.journal.append(records.Goal(goal="Speed up the parser", run="test"))
         self.transcripts = Transcripts(self.layout, Settings(), self.mask)
         self.prompts = []

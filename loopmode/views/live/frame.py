@@ -130,7 +130,7 @@ def _now(status: Status, width: int, height: int) -> list[Row]:
         paragraphs = [(state.turn_end.reply if state.turn_end else "", "dim")]
     else:
         title, detail = state.phase.capitalize(), ""
-        paragraphs = [(state.stop_reason or "", ""), *fix, (words.next_step(state.phase, state.stop_reason), "dim")]
+        paragraphs = [(state.stop_reason or "", ""), *fix, (words.next_step(state.phase, state.stop_budget), "dim")]
     rows: list[Row] = [((line, style),) for text, style in paragraphs for line in _wrapped(text, width)]
     return [_rule(title, detail, width), *_padded(rows[:height], height)]
 

@@ -20,6 +20,7 @@ from loopmode.core.records import Outcome
 from loopmode.core.state import State, tokens
 from loopmode.files import own_output
 from loopmode.files.snapshots import Snapshots
+from loopmode.files.worktree import work_folder
 from loopmode.secrets.sources import masker
 from loopmode.specs import specs
 from loopmode.store import log
@@ -45,7 +46,7 @@ def write_report(layout: Layout, output: Path) -> None:
     _refuse_to_overwrite(output)
     page = render(layout)
     if output.is_relative_to(layout.project.resolve()):
-        own_output.add_report(layout, output)
+        own_output.add_report(layout.site, output)
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(page, encoding="utf-8")  # In place: a live run would take a temporary file for the agent's work.
 
@@ -163,7 +164,7 @@ def _assumptions(layout: Layout, state: State, snapshots: Snapshots) -> str:
         diff = snapshots.diff(state.baseline.tree, state.tree, [ASSUMPTIONS]) if state.baseline else ""
         notes = "\n".join(line[1:] for kind, line in _classified(diff) if kind == "add")
     else:
-        path = layout.project / (state.start.folder if state.start else "") / ASSUMPTIONS
+        path = work_folder(layout, state) / ASSUMPTIONS
         notes = read_text(path) if path.is_file() else ""
     if len(notes) > NOTES_CHARACTERS:
         notes = f"(Earlier ones are in {ASSUMPTIONS}.)\n" + notes[-NOTES_CHARACTERS:].partition("\n")[2]

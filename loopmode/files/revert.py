@@ -1,0 +1,67 @@
+"""Undoes a turn in the files and in git, for `--keep-best`."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from loopmode.core.paths import NOTES, Change
+from loopmode.core.text import some
+from loopmode.files.commits import Commits
+from loopmode.files.git import GitError
+from loopmode.files.snapshots import EMPTY, ID_DIGITS
+from loopmode.files.workspace import Workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnFiles:
+    """The snapshots around a turn that is to be undone."""
+
+    iteration: int
+    head: str | None  # The user's HEAD before the turn.
+    before: str
+    after: str
+    checked: str
+    present: str  # `after`, or the files as a formatter in the check left them.
+
+
+def mark_turn_start(workspace: Workspace) -> None:
+    """Note the time by the file system's clock, which is the one that dates the turn's files."""
+    workspace.paths.turn_began.touch()
+
+
+def revert(workspace: Workspace, commits: Commits | None, turn: TurnFiles, *, protected: Collection[str]) -> list[str]:
+    """Undo a turn and return the paths. The notes, and whatever has changed since, are spared. Safe to repeat."""
+    snapshots, notice = workspace.snapshots, workspace.notice
+    if not snapshots.can_show(turn.before, turn.after):
+        notice("Nothing can be reverted: the snapshot from before the turn was lost with .loop/.")
+        return []
+    overruled = snapshots.changed_paths(turn.after, turn.checked)
+    paths = snapshots.changed_paths(turn.before, turn.after).difference(overruled, protected, NOTES)
+    changes = [change for change in snapshots.changes(turn.present, turn.before) if change.path in paths]
+    applied = workspace.apply(changes, turn.before, spare=_only_copies(workspace, turn.before, changes))
+    if applied.spared:
+        notice(f"Not reverted, being changed since the turn or older than it: {some(applied.spared)}")
+    if rewritten := sorted(snapshots.changed_paths(turn.after, turn.present).intersection(applied.done)):
+        undo = f"loop restore {turn.present[:ID_DIGITS]}"
+        notice(f"The check seems to rewrite {some(rewritten)}. For the files as it left them: {undo}")
+    if commits:
+        undone = paths.difference(applied.spared) | overruled.intersection(protected)
+        try:
+            commits.undo(turn.head, undone, f"Revert iteration {turn.iteration}")
+        except GitError as error:
+            notice(f"The revert is in the files but in no commit: {error}")
+    return applied.done
+
+
+def _only_copies(workspace: Workspace, before: str, changes: list[Change]) -> set[str]:
+    """Files that predate the turn and are in no snapshot from before it: ignored ones that the agent renamed."""
+    older: dict[str, str] = {}
+    for change in changes:
+        with suppress(OSError):
+            began = workspace.paths.turn_began.stat().st_mtime_ns
+            if change.old and (workspace.folder / change.path).lstat().st_mtime_ns < began:
+                older[change.path] = change.old.split()[1]
+    if not older:
+        return set()
+    held = {change.new.split()[1] for change in workspace.changes(EMPTY, before) if change.new}
+    return {path for path, blob in older.items() if blob not in held}

@@ -1,0 +1,97 @@
+"""What a command in another terminal does to a runner: stop it, end its run, reload it, or compact.
+
+The runner's own modules are imported only where a run has to be opened, so that these commands start quickly.
+"""
+
+import time
+
+from loopmode.core.errors import UsageError
+from loopmode.core.records import Reload
+from loopmode.core.state import RUNNING
+from loopmode.store import config, inbox, lock, log
+from loopmode.store.layout import Layout
+
+POLL_SECONDS = 0.05
+
+
+def request(layout: Layout, wanted: inbox.Request) -> bool:
+    """Send a request to the runner, and say whether there is one."""
+    is_running = lock.is_held(layout.project)
+    if is_running:
+        inbox.post(layout, wanted)
+    return is_running
+
+
+def stop(layout: Layout) -> bool:
+    """Stop the runner and wait until it is gone. Says whether there was anything to stop."""
+    from loopmode.process.descendants import wait_for_exit
+
+    was_running = False
+    while request(layout, inbox.Request("stop")):  # Again and again, since a runner that is only starting drops it.
+        was_running = True
+        time.sleep(POLL_SECONDS)
+    state = log.read_state(layout)
+    if was_running and state.start:
+        wait_for_exit(state.start.pid)  # It lets go of the folder a moment before it is gone.
+    if state.phase == "interrupted":
+        with log.exclusive(layout):
+            tidy_interrupted(layout)
+    return was_running or state.phase == "interrupted"
+
+
+def tidy_interrupted(layout: Layout) -> None:
+    """Log a clean stop for a run whose runner died, and show what that took. The caller holds the folder."""
+    from loopmode.runner.recovery import stop_interrupted
+    from loopmode.views.console import Console
+
+    with Console(layout, live=False) as console:
+        stop_interrupted(layout, console)
+
+
+def end(layout: Layout) -> str:
+    """Stop the runner, archive its run, and return the run's name."""
+    from loopmode.runner import goals
+
+    stop(layout)
+    with log.exclusive(layout):
+        return goals.archive(layout)
+
+
+def reload(layout: Layout) -> str | None:
+    """Have the runner reload, and return its answer. With no runner, the request waits for the next."""
+    config.load_settings(layout)
+    offset = layout.log.stat().st_size
+    inbox.post(layout, inbox.Request("reload"))
+    while lock.is_held(layout.project):
+        for entry, _ in log.entries_from(layout.log, offset, "reload"):
+            if isinstance(entry.record, Reload):
+                if entry.record.refused:
+                    raise UsageError(entry.record.message)
+                return entry.record.message
+        time.sleep(POLL_SECONDS)
+    return None
+
+
+def retry(layout: Layout) -> str | None:
+    """Have a runner that is waiting, or is on its fallback, try the main agent. Says what will happen, if anything."""
+    state = log.read_state(layout)
+    on_fallback = state.phase in RUNNING and state.turn is not None and state.turn.fallback
+    if not (on_fallback or state.phase == "waiting"):
+        return None
+    inbox.post(layout, inbox.Request("retry"))
+    return "The main agent is tried next." if on_fallback else "The runner was waiting, and retries now."
+
+
+def compact_stopped(layout: Layout, focus: str) -> bool:
+    """Write a checkpoint for a run that has no runner. Says whether there was anything to write about."""
+    from loopmode.runner.operator_commands import ASKED
+    from loopmode.runner.run import open_run
+    from loopmode.views.console import Console
+
+    with log.exclusive(layout), Console(layout, live=False) as console:
+        if not log.catch_up(layout).state.iteration:
+            return False
+        with open_run(layout, config.load_settings(layout), console) as run:
+            run.checkpoints.compact(run.settings, ASKED, focus)
+            run.checkpoints.wait()
+    return True

@@ -1,0 +1,55 @@
+"""`loop reload`: take the operator's settings, prompts, secrets and protected files as they are now."""
+
+from loopmode.core.errors import UsageError
+from loopmode.core.records import Reload
+from loopmode.core.text import some
+from loopmode.files import merge_advice
+from loopmode.notify import send
+from loopmode.runner.repair import back_up_operator_files
+from loopmode.runner.run import Run
+from loopmode.runner.setup import require_check
+from loopmode.secrets import sources
+from loopmode.store import config
+from loopmode.turn.roles import checked_roles
+
+
+def reload(run: Run) -> None:
+    """Read the settings again. If they hold a mistake the old ones stay, so that it cannot end a good run."""
+    try:
+        settings = config.load_settings(run.layout)
+        send.validate(settings)
+        require_check(settings)
+        roles = checked_roles(settings, run.site.folder)
+    except UsageError as error:
+        run.log.append(Reload(message=f"Not reloaded: {error}", refused=True))
+        return
+    # In mid-turn, a changed check is the operator's edit only if nothing else explains why they reloaded.
+    turn = run.state.turn if run.state.turn_end is None and settings != run.settings else None
+    run.configuration.settings, run.configuration.roles = settings, roles
+    run.transcripts.settings = settings
+    run.site.templates.reload()
+    run.site.standby.discard()
+    back_up_operator_files(run)
+    protected = refresh_protected(run)
+    changes = run.site.workspace.changes(turn.before, run.site.snapshot()) if turn and protected else []
+    doubtful = tuple(change.path for change in changes if change.path in protected)
+
+    message = "Reloaded the settings and the prompts" + (f", and protected {some(protected)}." if protected else ".")
+    if overrides := run.site.templates.overrides:
+        message += f" Your {some(overrides)} replaces the built-in prompt of that name."
+    if doubtful:
+        message += f" {some(doubtful)} changed during this turn, perhaps by the agent's hand, and will be reviewed."
+    run.log.append(Reload(message=message, doubtful=doubtful))
+
+
+def refresh_protected(run: Run) -> list[str]:
+    """Take the operator's secrets and protected files as they are now, and return the latter."""
+    folder, start = run.site.folder, run.state.start
+    sources.learn(run.mask, run.layout, folder)
+    protected = run.site.checker.protection.refresh(run.settings)
+    if run.settings.worktree:
+        if not start or start.folder != str(folder):
+            merge_advice.mark_origin(run.layout, run.site.snapshot())
+        elif message := merge_advice.misplaced_edits(run.layout, folder, [run.settings.file, *protected]):
+            run.notice(message)
+    return protected
