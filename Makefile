@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-agents lint docs bench
+.PHONY: demo test test-pythons test-agents lint docs bench
 
 demo: .venv/.installed
 	$(BIN)/loop demo
 
 test: .venv/.developing
 	$(BIN)/pytest -n auto
+
+test-pythons:
+	PYTHON=$(PYTHON) scripts/demo-pythons
 
 test-agents: .venv/.developing
 	scripts/install-agents

@@ -1,4 +1,4 @@
-"""The demo's agent. It calls no model: it plays a script, really editing the files, in the `events` protocol."""
+"""The demo's agent. It calls no model: it follows a script, really editing the files, in the `events` protocol."""
 
 import json
 import os
@@ -13,7 +13,7 @@ DASHES = 'text = re.sub(r"[^a-z0-9]+", "-", text)'
 DROP = 'text = re.sub(r"[^a-z0-9]+", "", text)'
 TRIM = 'text = text.strip("-")'
 ACCENTS = 'text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()'
-PONDER = "I will think about how best to handle the accents, and then I will handle the accents."
+REPEATED_REPLY = "I will think about how best to handle the accents, and then I will handle the accents."
 
 # For each turn: the body of slugify(), or None to leave it, and the reply. No reply is an outage.
 SCRIPT: list[tuple[list[str] | None, str | None]] = [
@@ -22,8 +22,8 @@ SCRIPT: list[tuple[list[str] | None, str | None]] = [
     ([DROP], "Simplified it to one expression that drops whatever is not allowed."),
     (None, None),
     ([LOWER, DASHES, TRIM], "Undid that, and trimmed the dashes from both ends.\nLOOP_DONE: looks right to me"),
-    (None, PONDER),
-    (None, PONDER),
+    (None, REPEATED_REPLY),
+    (None, REPEATED_REPLY),
     ([ACCENTS, LOWER, DASHES, TRIM], "Accents are folded with NFKD first.\nLOOP_DONE: all 8 cases pass"),
 ]
 
@@ -44,7 +44,8 @@ def main() -> None:
     counter.write_text("." * (turn + 1))
     body, reply = SCRIPT[min(turn, len(SCRIPT) - 1)]
     if reply is None:
-        return emit("error", message="503 Service Unavailable (scripted)")
+        emit("error", message="503 Service Unavailable (scripted)")
+        return
     if body:
         emit("tool_call", id="1", name="write", args={"path": "slug.py"})
         time.sleep(PACE_SECONDS * 10)
@@ -53,7 +54,7 @@ def main() -> None:
     for word in reply.split(" "):
         emit("text", text=word + " ")
         time.sleep(PACE_SECONDS)
-    return emit("end")
+    emit("end")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ sys.exit(bool(wrong))
 
 
 def create(folder: Path) -> dict[str, object]:
-    """Returns the run's settings."""
+    """Write the demo's files into a folder. Returns the run's settings."""
     (folder / "slug.py").write_text(agent.source([]))
     (folder / "check.py").write_text(CHECK)
     script = folder / "scripted-agent"

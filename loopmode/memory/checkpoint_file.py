@@ -8,17 +8,17 @@ from pathlib import Path
 
 from loopmode.core.errors import UsageError
 from loopmode.memory import facts, transcript_files
-from loopmode.memory.digest import Digest
+from loopmode.memory.digest import LogDigest
 from loopmode.memory.facts import Fact, Kind
 from loopmode.store.documents import Document
 from loopmode.store.layout import Layout
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedCheckpoint:
     iteration: int = 0  # The last one that it covers, if only by the digest.
     facts: tuple[Fact, ...] = ()
-    digest: Digest = field(default_factory=Digest)
+    digest: LogDigest = field(default_factory=LogDigest)
     through: int = 0  # The key of the last record that a writer has dealt with.
     covered_bytes: int = 0  # How much writers have read.
     unread: int = 0  # Records after `through`, which the next writer is offered.
@@ -27,24 +27,24 @@ class Saved:
     hash: str = ""
 
 
-def document(layout: Layout) -> Document[Saved]:
-    return Document(layout.checkpoint, Saved)
+def document(layout: Layout) -> Document[SavedCheckpoint]:
+    return Document(layout.checkpoint, SavedCheckpoint)
 
 
 def _ledger(layout: Layout) -> Path:
     return layout.retired_facts
 
 
-def read(layout: Layout) -> Saved:
-    """A damaged checkpoint counts as none, since the log and the transcripts can make another."""
+def read(layout: Layout) -> SavedCheckpoint:
+    """Read the checkpoint. A damaged one counts as none, since the log and the transcripts can make another."""
     try:
         return document(layout).read()
     except UsageError:
-        return Saved()
+        return SavedCheckpoint()
 
 
-def save(layout: Layout, saved: Saved, leaving: Sequence[Fact] = ()) -> None:
-    """The rename at the end puts it in force, so a kill at any point leaves the previous one whole."""
+def save(layout: Layout, saved: SavedCheckpoint, leaving: Sequence[Fact] = ()) -> None:
+    """Store a checkpoint, and add the facts that leave it to the ledger. A kill leaves the previous one whole."""
     facts.append_to_ledger(_ledger(layout), leaving)
     document(layout).write(replace(saved, hash=source_hash(layout, saved)))
 
@@ -53,8 +53,8 @@ def all_facts(layout: Layout) -> list[Fact]:
     return list(dict.fromkeys((*facts.read_ledger(_ledger(layout)), *read(layout).facts)))
 
 
-def source_hash(layout: Layout, saved: Saved) -> str:
-    """Of the checkpoint and of the records that it cites, as the transcripts have them."""
+def source_hash(layout: Layout, saved: SavedCheckpoint) -> str:
+    """Hash the checkpoint and the records that it cites, as the transcripts have them."""
     digest = hashlib.sha256(json.dumps(replace(saved, hash=""), default=vars, sort_keys=True).encode())
     cited = {source for fact in saved.facts for source in fact.sources}
     for iteration in sorted({int(source.partition(".")[0]) for source in cited}):

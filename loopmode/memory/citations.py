@@ -9,14 +9,14 @@ from pydantic import ValidationError
 from loopmode.core.records import codec
 from loopmode.core.text import one_line
 from loopmode.memory.facts import KINDS, Fact, Kind
-from loopmode.memory.transcript_files import OPERATOR_KINDS, Record
+from loopmode.memory.transcript_files import OPERATOR_KINDS, HistoryRecord
 
 MAX_SOURCES = 20
 MAX_TEXT = 300
 MAX_ANSWER = 200_000
 MAX_PROBLEMS = 10
 
-Lookup = Callable[[str], Record | None]
+Lookup = Callable[[str], HistoryRecord | None]
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,16 @@ class _Claim:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """Facts, or the problems that keep all of them out."""
+class ParsedAnswer:
+    """The facts of a writer's answer, or the problems that keep all of them out."""
 
     facts: tuple[Fact, ...] = ()
     problems: tuple[str, ...] = ()
 
 
-def read_answer(answer: str, lookup: Lookup) -> Reading:
+def read_answer(answer: str, lookup: Lookup) -> ParsedAnswer:
     if len(answer) > MAX_ANSWER:
-        return Reading(problems=(f"the answer is over {MAX_ANSWER:,} characters",))
+        return ParsedAnswer(problems=(f"the answer is over {MAX_ANSWER:,} characters",))
     try:
         # Models like to put a fence or a sentence around what they were asked for.
         fields = json.loads(answer[max(0, answer.find("{")) : answer.rfind("}") + 1])
@@ -48,15 +48,19 @@ def read_answer(answer: str, lookup: Lookup) -> Reading:
         return _refused([f"the answer is not one JSON object ({error})"])
     if not sections:
         return _refused([f"the object has none of the keys {', '.join(KINDS)}"])
-    claims = [(kind, place, claim) for kind, listed in sections.items() for place, claim in enumerate(listed)]
-    problems = [f"{kind}.{place}: {fault}" for kind, place, claim in claims for fault in _faults(kind, claim, lookup)]
-    if problems:
-        return _refused(problems)
-    return Reading(tuple(fact for kind, _, claim in claims if (fact := _as_fact(kind, claim, lookup))))
+    facts: list[Fact] = []
+    problems: list[str] = []
+    for kind, claims in sections.items():
+        for position, claim in enumerate(claims):
+            if faults := list(_faults(kind, claim, lookup)):
+                problems += [f"{kind}.{position}: {fault}" for fault in faults]
+            elif fact := _as_fact(kind, claim, lookup):
+                facts.append(fact)
+    return _refused(problems) if problems else ParsedAnswer(tuple(facts))
 
 
-def _refused(problems: list[str]) -> Reading:
-    return Reading(problems=tuple(map(one_line, problems[:MAX_PROBLEMS])))
+def _refused(problems: list[str]) -> ParsedAnswer:
+    return ParsedAnswer(problems=tuple(map(one_line, problems[:MAX_PROBLEMS])))
 
 
 def _faults(kind: Kind, claim: _Claim, lookup: Lookup) -> Iterator[str]:
@@ -76,7 +80,7 @@ def _faults(kind: Kind, claim: _Claim, lookup: Lookup) -> Iterator[str]:
 
 
 def _as_fact(kind: Kind, claim: _Claim, lookup: Lookup) -> Fact | None:
-    """None for a true fact that would still mislead.
+    """Turn a checked claim into a fact. Returns None for one that is true and would still mislead.
 
     An instruction is checked and then set aside, since the operator's own words are kept in its place. A follow-up
     has had its iteration, so it must not come back as something to do.
@@ -95,5 +99,5 @@ def _as_fact(kind: Kind, claim: _Claim, lookup: Lookup) -> Fact | None:
     )
 
 
-def _records(ids: list[str], lookup: Lookup) -> list[Record]:
+def _records(ids: list[str], lookup: Lookup) -> list[HistoryRecord]:
     return [record for record_id in dict.fromkeys(ids) if (record := lookup(record_id))]

@@ -57,7 +57,7 @@ class Replacements:
 
 
 def standing_rows(queue: Queue) -> set[int]:
-    """Which of the operator's messages still stand. The queue decides that, never a model."""
+    """The IDs of the operator's messages that still stand. The queue decides that, never a model."""
     return {row.id for row in queue.rows if row.lane == "steer"}
 
 

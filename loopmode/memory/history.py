@@ -9,8 +9,8 @@ from loopmode.core.state import summary_of
 from loopmode.core.text import one_line, plain, some
 from loopmode.memory import checkpoint_file, digest, notes, transcript_files
 from loopmode.memory.facts import Fact, Replacements, standing_rows
-from loopmode.memory.search import consult
-from loopmode.memory.transcript_files import Record
+from loopmode.memory.search import query_index
+from loopmode.memory.transcript_files import HistoryRecord
 from loopmode.steering.queue_file import stored_queue
 from loopmode.store import log
 from loopmode.store.layout import Layout
@@ -21,6 +21,8 @@ BRIEF = 300
 
 @dataclass(frozen=True)
 class Found:
+    """One result of `loop history`: a record, a note, a fact or an item of the log."""
+
     id: str | None  # None for what comes from the log.
     iteration: int
     kind: str
@@ -40,12 +42,12 @@ class History:
         self._standing = standing_rows(stored_queue(layout).read())
 
     def search(self, text: str, limit: int) -> list[Found]:
-        """Notes and facts, since they are the distilled answer, and then records. Each the newest first."""
+        """Find a text, first in notes and facts and then in records, each the newest first."""
         text = plain(text)
         if not text:
             raise UsageError("there is nothing to search for. Give the text in quotes.")
         facts = [self._from_fact(fact) for fact in reversed(self._facts) if text.lower() in fact.text.lower()]
-        matches = consult(self._layout, lambda index: index.search(text, limit))
+        matches = query_index(self._layout, lambda index: index.search(text, limit))
         return [*facts, *(self._from_record(_around(text, record)) for record in matches)][:limit]
 
     def read(self, record_id: str, *, brief: bool) -> Found:
@@ -58,12 +60,12 @@ class History:
         return replace(found, text=one_line(found.text, BRIEF)) if brief else found
 
     def of_kind(self, kind: str) -> list[Found]:
-        """Oldest first."""
+        """List all that is known of one kind, oldest first."""
         found = [self._from_fact(fact) for fact in self._facts if fact.kind == kind]
         if kind == "instructions":
-            found += map(self._from_record, consult(self._layout, lambda index: index.from_operator()))
+            found += map(self._from_record, query_index(self._layout, lambda index: index.from_operator()))
         if kind == "errors":
-            found += consult(self._layout, lambda index: [self._briefly(record) for record in index.errors()])
+            found += query_index(self._layout, lambda index: [self._briefly(record) for record in index.errors()])
         if kind in ("errors", "failed", "files"):
             found += _from_log(self._layout, kind)
         return sorted(found, key=lambda item: item.iteration)
@@ -76,7 +78,7 @@ class History:
             replace(found, status="superseded") if fact.outdated else found, self._replacements.of_fact(fact)
         )
 
-    def _from_record(self, record: Record) -> Found:
+    def _from_record(self, record: HistoryRecord) -> Found:
         found = Found(record.id, record.iteration, record.kind, record.text)
         if record.kind == "follow_up":
             return replace(found, status="done")
@@ -84,7 +86,7 @@ class History:
             return replace(found, status="standing" if record.row in self._standing else "removed")
         return _marked(found, self._replacements.of_record(record.id))
 
-    def _briefly(self, record: Record) -> Found:
+    def _briefly(self, record: HistoryRecord) -> Found:
         return self._from_record(replace(record, text=one_line(record.text, BRIEF)))
 
 
@@ -92,7 +94,7 @@ def _marked(found: Found, newer: Fact | None) -> Found:
     return replace(found, status="superseded", superseded_by=newer.label) if newer else found
 
 
-def _around(text: str, record: Record) -> Record:
+def _around(text: str, record: HistoryRecord) -> HistoryRecord:
     start = max(0, record.text.lower().find(text.lower()) - CONTEXT)
     return replace(record, text=("…" if start else "") + one_line(record.text[start:], BRIEF))
 

@@ -38,7 +38,7 @@ def everything(layout: Layout) -> list[Fact]:
 
 
 def add(layout: Layout, kind: Kind, text: str, *, sources: Sequence[str] = (), supersedes: Sequence[str] = ()) -> Fact:
-    """Returns the note. One that already stands is not added again."""
+    """Add a note and return it. One that already stands is not added again."""
     if kind == "instructions":
         raise UsageError("a note is never an instruction. The operator gives those with `loop steer`.")
     text, supersedes = storable(layout, text, "the note"), tuple(target.upper() for target in supersedes)
@@ -49,7 +49,8 @@ def add(layout: Layout, kind: Kind, text: str, *, sources: Sequence[str] = (), s
         note = next((note for note in alike if set(supersedes) <= set(note.supersedes)), None)
         if note is None:
             number = int(notes[-1].label[1:]) + 1 if notes else 1
-            note = Fact(kind, text, tuple(sources), None, supersedes, transcript_files.latest(layout), f"N{number}")
+            iteration = transcript_files.latest(layout)
+            note = Fact(kind, text, tuple(sources), supersedes=supersedes, iteration=iteration, note=f"N{number}")
             facts.append_to_ledger(_ledger(layout), [note])
             notes.append(note)
         _summarise(notes, kept)
@@ -78,6 +79,5 @@ def _summarise(notes: list[Fact], into: Summary) -> None:
         if counts[note.kind] <= NEWEST_OF_A_KIND:
             into.newest.append(note)
     into.standing = dict(counts)
-    into.corrections = [note for note in notes if any(map(transcript_files.key_of, note.supersedes))][
-        -NEWEST_CORRECTIONS:
-    ]
+    corrections = [note for note in notes if any(map(transcript_files.key_of, note.supersedes))]
+    into.corrections = corrections[-NEWEST_CORRECTIONS:]

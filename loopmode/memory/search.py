@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from loopmode.memory import transcript_files
-from loopmode.memory.transcript_files import Record
+from loopmode.memory.transcript_files import HistoryRecord
 from loopmode.store import log
 from loopmode.store.layout import Layout
 
 T = TypeVar("T")
 BATCH_BYTES = 1_000_000  # For each transaction, so that nobody waits long for the lock.
-LOCK_PATIENCE_SECONDS = 30
+LOCK_TIMEOUT_SECONDS = 30
 QUERY_TRIGRAMS = 24
 
 # Trigrams narrow a search down to the records that may hold the text, and a plain comparison decides. That makes any
@@ -34,14 +34,17 @@ CREATE TABLE IF NOT EXISTS place (only INTEGER PRIMARY KEY, iteration INTEGER, b
 """
 
 
-def consult(layout: Layout, question: Callable[["Index"], T], *, through: int | None = None) -> T:
-    """Ask an index that holds everything up to an iteration, by default the latest. A damaged one is rebuilt."""
+def query_index(layout: Layout, question: Callable[["SearchIndex"], T], *, through: int | None = None) -> T:
+    """Call `question` with an index that holds all up to an iteration, by default the latest.
+
+    A damaged index is rebuilt.
+    """
     last = transcript_files.latest(layout) if through is None else through
 
     def ask(file: Path | str) -> T:
-        with closing(sqlite3.connect(file, timeout=LOCK_PATIENCE_SECONDS, isolation_level=None)) as database:
+        with closing(sqlite3.connect(file, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None)) as database:
             database.executescript(_SCHEMA)
-            index = Index(layout, database)
+            index = SearchIndex(layout, database)
             index.catch_up(last)
             return question(index)
 
@@ -59,7 +62,9 @@ def consult(layout: Layout, question: Callable[["Index"], T], *, through: int | 
         return ask(file)
 
 
-class Index:
+class SearchIndex:
+    """Queries over the history's records, in SQLite."""
+
     def __init__(self, layout: Layout, database: sqlite3.Connection) -> None:
         self._layout = layout
         self._database = database
@@ -70,10 +75,10 @@ class Index:
                 self._database.execute("BEGIN IMMEDIATE")
                 self._add_batch(last)
 
-    def get(self, record_id: str) -> Record | None:
+    def get(self, record_id: str) -> HistoryRecord | None:
         return next(self._select("WHERE key = ?", transcript_files.key_of(record_id)), None)
 
-    def search(self, text: str, limit: int) -> list[Record]:
+    def search(self, text: str, limit: int) -> list[HistoryRecord]:
         """The newest records that hold the text, whatever the case of its ASCII letters."""
         holds = "instr(lower(records.text), lower(?))"
         if len(text) < 3:
@@ -85,13 +90,13 @@ class Index:
             self._select(clause, terms, text, limit, source="trigrams CROSS JOIN records ON key = trigrams.rowid")
         )
 
-    def from_operator(self) -> list[Record]:
+    def from_operator(self) -> list[HistoryRecord]:
         return list(self._select("WHERE kind IN ('operator', 'follow_up') ORDER BY key"))
 
-    def errors(self) -> Iterator[Record]:
+    def errors(self) -> Iterator[HistoryRecord]:
         return self._select("WHERE error ORDER BY key")
 
-    def between(self, after: int, before: int) -> Iterator[Record]:
+    def between(self, after: int, before: int) -> Iterator[HistoryRecord]:
         return self._select("WHERE key > ? AND key < ? ORDER BY key", after, before)
 
     def count(self, after: int, before: int) -> int:
@@ -99,7 +104,7 @@ class Index:
         return int(found.fetchone()[0])
 
     def reread(self, iteration: int) -> None:
-        """Follow a page that was rewritten."""
+        """Index an iteration's transcript again, after it was rewritten."""
         span = (transcript_files.start_of(iteration), transcript_files.start_of(iteration + 1))
         with self._database:
             self._database.execute("BEGIN IMMEDIATE")
@@ -107,10 +112,10 @@ class Index:
             self._database.execute("DELETE FROM records WHERE key > ? AND key < ?", span)
             self._insert(transcript_files.read(self._layout, iteration))
 
-    def _select(self, clause: str, *values: object, source: str = "records") -> Iterator[Record]:
+    def _select(self, clause: str, *values: object, source: str = "records") -> Iterator[HistoryRecord]:
         query = f"SELECT key, kind, records.text, error, row FROM {source} {clause}"
         for key, kind, text, error, row in self._database.execute(query, values):
-            yield Record(key, kind, text, bool(error), row)
+            yield HistoryRecord(key, kind, text, bool(error), row)
 
     def _unindexed(self, last: int) -> Iterator[tuple[int, int, bytes]]:
         """Each line that is not in the index yet, after the iteration and the offset at which it ends."""
@@ -132,7 +137,7 @@ class Index:
             self._insert(filter(None, map(transcript_files.decode, lines)))
             self._database.execute("REPLACE INTO place VALUES (0, ?, ?)", place)
 
-    def _insert(self, records: Iterable[Record]) -> None:
+    def _insert(self, records: Iterable[HistoryRecord]) -> None:
         for record in records:
             values = (record.key, record.kind, record.error, record.row, record.text)
             if self._database.execute("INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?)", values).rowcount:

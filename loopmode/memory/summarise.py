@@ -1,15 +1,15 @@
-"""Folds a span of records into facts, one bounded slice at a time, with a bounded number of writer calls."""
+"""Summarises a span of records as facts, one bounded slice at a time, with a bounded number of writer calls."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, takewhile
 
 from loopmode.core.records import Failure
 from loopmode.core.text import head, tail
-from loopmode.memory.citations import Lookup, Reading, read_answer
+from loopmode.memory.budget import share_budget
+from loopmode.memory.citations import Lookup, ParsedAnswer, read_answer
 from loopmode.memory.facts import WEIGHTS, Fact, Replacements
-from loopmode.memory.transcript_files import Record
+from loopmode.memory.transcript_files import HistoryRecord
 
 SLICE_BYTES = 40_000
 SPAN_BYTES = 6 * SLICE_BYTES
@@ -23,6 +23,8 @@ _LASTING = ("failed", "decisions")
 
 @dataclass(frozen=True)
 class Answer:
+    """What one writer turn replied, or why it failed."""
+
     text: str
     failure: Failure | None = None
 
@@ -36,7 +38,7 @@ class Excerpt:
     routine: bool
 
 
-def excerpt(record: Record, standing: Collection[int]) -> Excerpt:
+def excerpt(record: HistoryRecord, standing: Collection[int]) -> Excerpt:
     text, limit = record.text, _EXCERPT.get(record.kind, _TOOL_EXCERPT)
     if record.kind == "operator" and record.row is not None and record.row not in standing:
         text = "(withdrawn)"
@@ -48,7 +50,7 @@ def excerpt(record: Record, standing: Collection[int]) -> Excerpt:
 
 
 def choose_span(excerpts: Iterable[Excerpt]) -> list[Excerpt]:
-    """As long a prefix as one checkpoint can read. If all of it is too long, routine tool traffic goes first."""
+    """Take as many excerpts as one checkpoint can read. If all are too long, routine tool traffic is dropped first."""
     span: list[Excerpt] = []
     size, thinned = 0, False
     for item in excerpts:
@@ -73,7 +75,7 @@ def fact_bytes(facts: Iterable[Fact]) -> int:
 
 
 def merge(known: Sequence[Fact], answered: Sequence[Fact]) -> list[Fact]:
-    """The answer replaces what was known, but a writer cannot make a failure or a decision vanish by silence."""
+    """Replace the known facts by the answered ones, but keep the failures and decisions that the answer omits."""
     restated = {(fact.kind, mark) for fact in answered for mark in (fact.text, *fact.sources)}
     carried = [
         fact
@@ -86,22 +88,18 @@ def merge(known: Sequence[Fact], answered: Sequence[Fact]) -> list[Fact]:
 
 
 def fit(facts: Sequence[Fact], limit: int) -> tuple[list[Fact], list[Fact]]:
-    """The facts that are kept, in at most `limit` bytes, and those that are not: the oldest of each kind."""
-    used = dict.fromkeys(WEIGHTS, 0)
-    rank = {}
-    for fact in sorted(facts, key=lambda fact: -fact.iteration):
-        used[fact.kind] += fact_bytes([fact])
-        rank[fact] = used[fact.kind] / WEIGHTS[fact.kind]
-    kept = set()
-    for fact in sorted(rank, key=rank.__getitem__):
-        if fact_bytes([fact]) <= limit:
-            limit -= fact_bytes([fact])
-            kept.add(fact)
+    """Split facts into those that fit in `limit` bytes and the rest, which are the oldest of each kind."""
+    newest_first = sorted(facts, key=lambda fact: -fact.iteration)
+    by_kind = {kind: [fact for fact in newest_first if fact.kind == kind] for kind in WEIGHTS}
+    taken = share_budget(by_kind, WEIGHTS, lambda fact: fact_bytes([fact]), limit)
+    kept = {fact for of_kind in taken.values() for fact in of_kind}
     return [fact for fact in facts if fact in kept], [fact for fact in facts if fact not in kept]
 
 
 @dataclass(frozen=True)
-class Folded:
+class Draft:
+    """The facts of a checkpoint that is being written, and how far they reach."""
+
     facts: tuple[Fact, ...]
     covered_bytes: int
     read: int = 0  # How many excerpts, from the start of the span, the facts cover.
@@ -111,74 +109,84 @@ class Folded:
 
 
 @dataclass
-class Folding:
-    """`render(name, **values)` makes a prompt, and `ask` is one writer call."""
+class Summariser:
+    """Has a writer turn excerpts into facts. `render(name, **values)` makes a prompt, and `ask` is one writer call."""
 
     render: Callable[..., str]
     ask: Callable[[str], Answer]
     lookup: Lookup
     _calls: int = field(default=0, init=False)
-    _hopeless: bool = field(default=False, init=False)
+    _cannot_retry: bool = field(default=False, init=False)
 
-    def run(self, folded: Folded, span: Sequence[Excerpt], through: int) -> Folded:
-        """`through` is the key of the last record that the known facts cover."""
+    def run(self, draft: Draft, span: Sequence[Excerpt], through: int) -> Draft:
+        """Add a span to a draft, slice by slice. `through` is the key of the last record that the draft covers."""
         room, halvings = SLICE_BYTES, 0
         while True:
-            rest = span[folded.read :]
-            piece = rest[: max(1, len(list(takewhile(room.__ge__, accumulate(map(_size, rest))))))]
-            reading = self._read(folded, piece, piece[-1].key if piece else through)
-            if not reading.problems:
-                folded = _taken_in(folded, reading.facts, piece)
-                if folded.read == len(span):
-                    return folded
-            elif self._hopeless or halvings == MAX_HALVINGS or len(piece) <= 1:
-                return replace(folded, problem=reading.problems[0])
+            piece = _first_slice(span[draft.read :], room)
+            parsed = self._read(draft, piece, piece[-1].key if piece else through)
+            if not parsed.problems:
+                draft = _with_answer(draft, parsed.facts, piece)
+                if draft.read == len(span):
+                    return draft
+            elif self._cannot_retry or halvings == MAX_HALVINGS or len(piece) <= 1:
+                return replace(draft, problem=parsed.problems[0])
             else:
                 room, halvings = sum(map(_size, piece)) // 2, halvings + 1
 
-    def _read(self, folded: Folded, piece: Sequence[Excerpt], last_key: int) -> Reading:
-        def seen(record_id: str) -> Record | None:
+    def _read(self, draft: Draft, piece: Sequence[Excerpt], last_key: int) -> ParsedAnswer:
+        def seen(record_id: str) -> HistoryRecord | None:
             record = self.lookup(record_id)
             return record if record and record.key <= last_key else None
 
-        known = [{"kind": fact.kind, "text": fact.text, "sources": fact.sources} for fact in folded.facts]
+        known = [{"kind": fact.kind, "text": fact.text, "sources": fact.sources} for fact in draft.facts]
         prompt = self.render(
             "checkpoint.md",
             known=[json.dumps(fields, ensure_ascii=False) for fields in known],
             records=[item.line for item in piece],
-            limit=_limit(folded, piece),
+            limit=_limit(draft, piece),
         )
         answer = self._call(prompt)
-        if answer.failure is None and (problems := (reading := read_answer(answer.text, seen)).problems):
+        parsed = read_answer(answer.text, seen)
+        if parsed.problems and not answer.failure:
             rejected = head(answer.text, 2 * MAX_FACT_BYTES)
-            answer = self._call(self.render("checkpoint_repair.md", request=prompt, answer=rejected, problems=problems))
-            reading = read_answer(answer.text, seen)
-        return Reading(problems=(answer.failure.message,)) if answer.failure else reading
+            repair = self.render("checkpoint_repair.md", request=prompt, answer=rejected, problems=parsed.problems)
+            answer = self._call(repair)
+            parsed = read_answer(answer.text, seen)
+        return ParsedAnswer(problems=(answer.failure.message,)) if answer.failure else parsed
 
     def _call(self, prompt: str) -> Answer:
         self._calls += 1
         spent = Answer("", Failure("limit", f"a checkpoint may use {MAX_CALLS} writer calls"))
         answer = spent if self._calls > MAX_CALLS else self.ask(prompt)
         # A shorter prompt cures neither of these.
-        self._hopeless = answer.failure is not None and answer.failure.kind in ("limit", "fatal")
+        self._cannot_retry = answer.failure is not None and answer.failure.kind in ("limit", "fatal")
         return answer
 
 
-def _limit(folded: Folded, piece: Sequence[Excerpt]) -> int:
-    """A checkpoint is always smaller than what it covers."""
-    return min(MAX_FACT_BYTES, folded.covered_bytes + sum(map(_size, piece)) - 1)
+def _first_slice(excerpts: Sequence[Excerpt], room: int) -> Sequence[Excerpt]:
+    """The excerpts from the front that fit in `room` bytes, and at least one."""
+    for position, item in enumerate(excerpts):
+        room -= _size(item)
+        if room < 0:
+            return excerpts[: max(1, position)]
+    return excerpts
 
 
-def _taken_in(folded: Folded, answered: Sequence[Fact], piece: Sequence[Excerpt]) -> Folded:
-    merged = merge(folded.facts, answered)
+def _limit(draft: Draft, piece: Sequence[Excerpt]) -> int:
+    """The most bytes that the facts may take. A checkpoint is always smaller than what it covers."""
+    return min(MAX_FACT_BYTES, draft.covered_bytes + sum(map(_size, piece)) - 1)
+
+
+def _with_answer(draft: Draft, answered: Sequence[Fact], piece: Sequence[Excerpt]) -> Draft:
+    merged = merge(draft.facts, answered)
     replacements = Replacements(merged)
-    kept, crowded_out = fit([fact for fact in merged if not replacements.of_fact(fact)], _limit(folded, piece))
+    kept, crowded_out = fit([fact for fact in merged if not replacements.of_fact(fact)], _limit(draft, piece))
     staying = {(fact.kind, fact.text) for fact in (*kept, *crowded_out)}
-    replaced = [fact for fact in dict.fromkeys((*folded.facts, *answered)) if (fact.kind, fact.text) not in staying]
-    return Folded(
+    replaced = [fact for fact in dict.fromkeys((*draft.facts, *answered)) if (fact.kind, fact.text) not in staying]
+    return Draft(
         tuple(kept),
-        folded.covered_bytes + sum(map(_size, piece)),
-        folded.read + len(piece),
-        (*folded.crowded_out, *crowded_out),
-        (*folded.replaced, *replaced),
+        draft.covered_bytes + sum(map(_size, piece)),
+        draft.read + len(piece),
+        (*draft.crowded_out, *crowded_out),
+        (*draft.replaced, *replaced),
     )

@@ -22,8 +22,8 @@ from loopmode.store.layout import Layout
 MB = 1_000_000
 EDGE = 100_000  # Characters kept from each end of a longer text.
 MARGIN = 10_000  # Masked along with an edge and then dropped, so that no cut leaves half of a secret.
-UPKEEP_EVERY_BYTES = 64_000  # A reader indexes what is left over.
-UPKEEP_PATIENCE_SECONDS = 3
+PRUNE_EVERY_BYTES = 64_000  # A reader indexes what is left over.
+PRUNE_AT_CLOSE_SECONDS = 3
 MAX_UNWRITTEN_BYTES = 4 * MB
 MAX_TRAILING = 20
 _RECORDS = events.Text | events.ToolCall | events.ToolResult | events.Error
@@ -44,34 +44,34 @@ class _Stream:
             self._dropped = dropped + len(text) - self._buffer.tell()
 
     def take(self) -> tuple[str, int]:
-        """The text, and how many characters are missing from its middle."""
+        """Empty the buffer. Returns its text, and how many characters are missing from the middle."""
         taken = self._buffer.getvalue(), self._dropped
         self._buffer, self._dropped = io.StringIO(), 0
         return taken
 
 
 class _Appender:
-    """Appends to pages in order, and holds on to what a full disk or a deleted folder cannot take yet."""
+    """Appends to files in order, and holds on to what a full disk or a deleted folder cannot take yet."""
 
     def __init__(self) -> None:
         self._waiting: deque[tuple[Path, bytes]] = deque()
         self.waiting_bytes = 0
 
-    def append(self, page: Path, data: bytes) -> None:
-        self._waiting.append((page, data))
+    def append(self, path: Path, data: bytes) -> None:
+        self._waiting.append((path, data))
         self.waiting_bytes += len(data)
         self.drain()
 
     def drain(self) -> None:
         with suppress(OSError):
             while self._waiting:
-                page, data = self._waiting[0]
-                with page.open("ab", buffering=0) as file:
+                path, data = self._waiting[0]
+                with path.open("ab", buffering=0) as file:
                     written = file.write(data)
                 self.waiting_bytes -= written
                 self._waiting.popleft()
                 if written < len(data):
-                    self._waiting.appendleft((page, data[written:]))
+                    self._waiting.appendleft((path, data[written:]))
 
 
 class Transcripts:
@@ -93,8 +93,8 @@ class Transcripts:
         self._layout, self._mask, self._notice = layout, mask, notice
         self._appender = _Appender()
         self._pruner = Pruner(layout)
-        self._chores: Background[int] = Background(self._index_and_prune, self._pruning_failed)
-        self._since_upkeep = 0
+        self._pruning: Background[int] = Background(self._index_and_prune, self._pruning_failed)
+        self._bytes_since_pruning = 0
         self._text, self._thinking = _Stream(), _Stream()
         self._trailing: list[events.Event] = []  # What has followed the unsaved message, from its end on.
         self._turn_bytes = self._left_out = 0
@@ -102,14 +102,14 @@ class Transcripts:
         self._open(transcript_files.latest(layout, counted))
 
     def begin(self, iteration: int) -> None:
-        """Start a turn. Pages are only ever added at the end, so an earlier iteration carries on the latest page."""
+        """Start a turn. Files are only added at the end, so an earlier iteration continues the latest file."""
         self.flush()
         if iteration > self._iteration:
             self._open(iteration)
         self._turn_bytes = 0
 
     def event(self, event: events.Event) -> None:
-        """A message is saved only when the agent moves on, which leaves time for `drop_message`."""
+        """Add an event. A message is saved only when the agent moves on, which leaves time for `drop_message`."""
         match event:
             case events.Text(text) | events.Thinking(text):
                 if self._trailing:
@@ -134,7 +134,7 @@ class Transcripts:
         return self._record({"type": kind, "text": self._clean(text)} | ({} if row is None else {"row": row}))
 
     def drop_message(self) -> None:
-        """Runaway text gets no record ID: `loop inspect` can still find it, and nothing else ever reads it."""
+        """Save the unsaved message, which is runaway text, without a record ID. Only `loop inspect` reads it."""
         self._save_message(runaway=True)
         self.add("runner", "A message kept repeating itself, and is left out.")
 
@@ -156,17 +156,17 @@ class Transcripts:
 
     def close(self) -> None:
         self.flush()
-        self._chores.put(self._iteration)
-        self._chores.close(UPKEEP_PATIENCE_SECONDS)
+        self._pruning.put(self._iteration)
+        self._pruning.close(PRUNE_AT_CLOSE_SECONDS)
 
     def _open(self, iteration: int) -> None:
-        self._iteration, self._page = iteration, transcript_files.path(self._layout, iteration)
+        self._iteration, self._path = iteration, transcript_files.path(self._layout, iteration)
         with suppress(OSError):
-            self._page.parent.mkdir(exist_ok=True)
-            with self._page.open("rb") as file:
+            self._path.parent.mkdir(exist_ok=True)
+            with self._path.open("rb") as file:
                 file.seek(-1, os.SEEK_END)
                 if file.read() != b"\n":  # Torn by a crash.
-                    self._appender.append(self._page, b"\n")
+                    self._appender.append(self._path, b"\n")
         self._number = max((record.number for record in transcript_files.read(self._layout, iteration)), default=0)
 
     def _index_and_prune(self, iteration: int) -> None:
@@ -188,7 +188,7 @@ class Transcripts:
             self._save(event)
 
     def _save(self, event: events.Event, dropped: int = 0, *, as_record: bool = True) -> bool:
-        """False if the turn's cap left it out. Once that has happened, the rest of a flood costs next to nothing."""
+        """Write an event. Returns False if the turn's cap left it out, after which a flood costs next to nothing."""
         if not self._left_out and self._appender.waiting_bytes < MAX_UNWRITTEN_BYTES:
             if isinstance(event, events.ToolCall) and len(spelt := transcript_files.spell_out(event.args)) > EDGE:
                 event = replace(event, args=spelt)
@@ -213,11 +213,11 @@ class Transcripts:
         return f"{self._iteration}.{self._number + 1}"
 
     def _write(self, line: bytes) -> None:
-        self._appender.append(self._page, line)
-        self._since_upkeep += len(line)
-        if self._since_upkeep > min(UPKEEP_EVERY_BYTES, self.settings.transcript_total_mb * MB / 10):
-            self._since_upkeep = 0
-            self._chores.put(self._iteration)
+        self._appender.append(self._path, line)
+        self._bytes_since_pruning += len(line)
+        if self._bytes_since_pruning > min(PRUNE_EVERY_BYTES, self.settings.transcript_total_mb * MB / 10):
+            self._bytes_since_pruning = 0
+            self._pruning.put(self._iteration)
 
     def _clean(self, value: Any, dropped: int = 0) -> Any:
         """Mask every string in a value, and cut the middle out of a long one."""

@@ -1,4 +1,4 @@
-"""The transcripts as they lie on disk: a page for each iteration, an event a line.
+"""The transcripts as they lie on disk: a file for each iteration, an event a line.
 
 A line that has a `record` field is a record of the history. The rest, such as thinking, is only for `loop inspect`.
 """
@@ -22,7 +22,9 @@ _PER_ITERATION = 10**9
 
 
 @dataclass(frozen=True)
-class Record:
+class HistoryRecord:
+    """One citable item of a transcript, such as a message or a tool call. Its ID reads like 12.3."""
+
     key: int  # The ID as one number, so that records sort in the order in which they happened.
     kind: str
     text: str
@@ -61,7 +63,7 @@ def path(layout: Layout, iteration: int) -> Path:
 
 
 def latest(layout: Layout, counted: int | None = None) -> int:
-    """The last iteration that has a page. Knowing how many are `counted` in the log saves listing them all."""
+    """The last iteration that has a transcript. Knowing how many are `counted` in the log saves listing them all."""
     for iteration in () if counted is None else (counted + 1, counted):
         if path(layout, iteration).exists():
             return iteration
@@ -75,27 +77,27 @@ def encode(fields: dict[str, Any]) -> bytes:
     return json.dumps(fields, separators=(",", ":")).encode() + b"\n"
 
 
-def decode(line: bytes) -> Record | None:
-    """None for a line that is damaged, or is no record."""
+def decode(line: bytes) -> HistoryRecord | None:
+    """Read a transcript's line as a record. Returns None for a line that is damaged, or is no record."""
     try:
         fields = json.loads(line)
         key = key_of(fields["record"])
         kind = "message" if fields["type"] == "text" else str(fields["type"])
         failed = kind == "error" or bool(fields.get("error"))
         row = int(fields["row"]) if "row" in fields else None
-        return None if key is None else Record(key, kind, plain(_text(fields)), failed, row)
+        return None if key is None else HistoryRecord(key, kind, plain(_text(fields)), failed, row)
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
 
 
-def read(layout: Layout, iteration: int) -> Iterator[Record]:
+def read(layout: Layout, iteration: int) -> Iterator[HistoryRecord]:
     return filter(None, map(decode, log.lines(path(layout, iteration))))
 
 
-def find(layout: Layout, record_id: str) -> Record | None:
+def find(layout: Layout, record_id: str) -> HistoryRecord | None:
     key = key_of(record_id)
-    page = () if key is None else read(layout, key // _PER_ITERATION)
-    return next((record for record in page if record.key == key), None)
+    records = () if key is None else read(layout, key // _PER_ITERATION)
+    return next((record for record in records if record.key == key), None)
 
 
 def _text(fields: dict[str, Any]) -> Any:

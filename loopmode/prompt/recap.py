@@ -1,6 +1,5 @@
-"""The part of a prompt that remembers. It fits a budget, and counts whatever does not."""
+"""The recap: the part of a prompt that says what happened earlier. It fits a budget, and counts what does not."""
 
-import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar, get_args
@@ -9,7 +8,8 @@ from loopmode.core.errors import UsageError
 from loopmode.core.state import State
 from loopmode.core.text import head
 from loopmode.memory import checkpoint_file, digest, notes
-from loopmode.memory.checkpoint_file import Saved
+from loopmode.memory.budget import share_budget
+from loopmode.memory.checkpoint_file import SavedCheckpoint
 from loopmode.memory.facts import WEIGHTS, Replacements, standing_rows
 from loopmode.specs import feedback, specs
 from loopmode.steering.queue_file import stored_queue
@@ -32,7 +32,7 @@ class Section:
 
 
 def recap(layout: Layout, templates: "Templates", state: State, *, budget: int) -> str:
-    """At most `budget` bytes. The operator's steering is no part of it: the prompt has that word for word."""
+    """Render the recap in at most `budget` bytes. It omits the operator's steering, which the prompt has in full."""
     saved = checkpoint_file.read(layout)
     criticism, requirements = feedback.open_items(layout), _open_specs(layout)
     sections = [
@@ -41,14 +41,16 @@ def recap(layout: Layout, templates: "Templates", state: State, *, budget: int) 
         *_fact_sections(layout, saved),
         *_iteration_sections(state, saved),
     ]
-    order = _in_order_of_need(sections)
+    lines = {section.name: [head(line, MAX_LINE) for line in section.lines] for section in sections}
+    weights = {section.name: section.weight for section in sections}
     room = budget
     while True:
-        shown, used = _take(order, room)
+        shown = share_budget(lines, weights, _line_bytes, room)
+        used = sum(_line_bytes(line) for taken in shown.values() for line in taken)
         text = templates.render(
             "recap.md",
-            shown={section.name: shown.get(section.name, []) for section in sections},
-            left_out={section.name: section.total - len(shown.get(section.name, [])) for section in sections},
+            shown=shown,
+            left_out={section.name: section.total - len(shown[section.name]) for section in sections},
             checkpoint=saved,
         )
         excess = len(text.encode()) - budget
@@ -58,7 +60,7 @@ def recap(layout: Layout, templates: "Templates", state: State, *, budget: int) 
 
 
 def _read(document: Document[T]) -> T:
-    """A damaged file costs the recap one section. The commands that use the file name it."""
+    """Read a document, or an empty one if it is damaged. The commands that use the file report the damage."""
     try:
         return document.read()
     except UsageError:
@@ -76,7 +78,7 @@ def _open_specs(layout: Layout) -> list[str]:
     ]
 
 
-def _fact_sections(layout: Layout, saved: Saved) -> list[Section]:
+def _fact_sections(layout: Layout, saved: SavedCheckpoint) -> list[Section]:
     noted = _read(notes.summary(layout))
     corrections = Replacements(noted.corrections)
     written = [fact for fact in reversed(saved.facts) if fact.kind in WEIGHTS and not corrections.of_fact(fact)]
@@ -92,37 +94,16 @@ def _fact_sections(layout: Layout, saved: Saved) -> list[Section]:
     return sections
 
 
-def _iteration_sections(state: State, saved: Saved) -> list[Section]:
+def _iteration_sections(state: State, saved: SavedCheckpoint) -> list[Section]:
     first_recent = state.recent[0].iteration if state.recent else state.iteration + 1
     # The digest's gains stand in for facts, so they are only needed where no writer has read.
     notable = (*reversed(saved.digest.setbacks), *reversed(saved.digest.gains if saved.unread else ()))
-    earlier = [digest.describe(past) for past in notable if past.iteration < first_recent]
+    earlier = [digest.describe(summary) for summary in notable if summary.iteration < first_recent]
     return [
-        Section("recent", 5, [digest.describe(past) for past in reversed(state.recent)], state.iteration),
+        Section("recent", 5, [digest.describe(summary) for summary in reversed(state.recent)], state.iteration),
         Section("earlier", 2, earlier, len(earlier)),
     ]
 
 
-def _in_order_of_need(sections: Sequence[Section]) -> list[tuple[str, str]]:
-    """Every line, by its section's name, interleaved so that any prefix gives each section its share."""
-    ranked = []
-    for section in sections:
-        used, lines = 0, []
-        for line in section.lines:
-            lines.append((used / section.weight, section.name, head(line, MAX_LINE)))
-            used += min(len(line), MAX_LINE)
-        ranked.append(lines)
-    return [(name, line) for _, name, line in heapq.merge(*ranked, key=lambda item: item[0])]
-
-
-def _take(order: Sequence[tuple[str, str]], room: int) -> tuple[dict[str, list[str]], int]:
-    shown: dict[str, list[str]] = {}
-    used, full = 0, set()
-    for name, line in order:
-        size = len(line.encode()) + len("- \n")
-        if name in full or used + size > room:
-            full.add(name)
-        else:
-            shown.setdefault(name, []).append(line)
-            used += size
-    return shown, used
+def _line_bytes(line: str) -> int:
+    return len(f"- {line}\n".encode())

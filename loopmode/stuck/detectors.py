@@ -10,7 +10,7 @@ RUNAWAY_TEXT, RUNAWAY_THINKING = "runaway_text", "runaway_thinking"
 
 
 class Detectors:
-    """For one turn."""
+    """Runs every detector over the events of one turn."""
 
     def __init__(self, *, text_scale: float = 1.0, step_scale: float = 1.0) -> None:
         self.steps = Staleness(step_scale)
@@ -53,7 +53,10 @@ class Detectors:
 
 
 def _runaway(kind: str, chars: int | None) -> Alarm | None:
-    """The evidence goes into later prompts, where a sample of the repetition could start it off again."""
+    """Make the alarm for runaway text, if there was any.
+
+    It quotes none of the text, since the evidence goes into later prompts and could start the repetition again.
+    """
     if chars is None:
         return None
     what = "reply" if kind == RUNAWAY_TEXT else "thinking"

@@ -18,7 +18,7 @@ class Steer:
 
 
 @dataclass(frozen=True)
-class Note:
+class RecordAlarm:
     """The first alarm of an agent that cannot be steered. It is only recorded."""
 
     alarm: Alarm
@@ -31,7 +31,10 @@ class EndTurn:
 
 
 class Guardian:
-    """An episode runs from an alarm until new results come back. Each alarm within it is one step further."""
+    """Answers alarms: it steers the agent first, and ends the turn if that does not help.
+
+    An episode runs from an alarm until new results come back. Each alarm within it escalates by one step.
+    """
 
     def __init__(self, *, can_steer: bool) -> None:
         self._can_steer = can_steer
@@ -39,7 +42,7 @@ class Guardian:
         self._warnings = 0
         self._quiet_until = 0
 
-    def observe(self, event: Event) -> Steer | Note | EndTurn | None:
+    def observe(self, event: Event) -> Steer | RecordAlarm | EndTurn | None:
         alarm = self._detectors.observe(event)
         if alarm is None:
             if self._warnings and self._detectors.steps.recovered:
@@ -53,4 +56,4 @@ class Guardian:
             return EndTurn(alarm, "guardian")
         self._warnings += 1
         self._quiet_until = self._detectors.rounds + ROUNDS_TO_REACT
-        return Steer(alarm, self._warnings) if self._can_steer else Note(alarm)
+        return Steer(alarm, self._warnings) if self._can_steer else RecordAlarm(alarm)

@@ -67,7 +67,7 @@ def read_result(call: Call, result: ToolResult) -> Step:
 
 
 def without_jitter(output: str) -> str:
-    """Without the timings and addresses that differ between two runs of one thing."""
+    """Replace the timings and addresses that differ between two runs of one command."""
     return _JITTER.sub("0", output)
 
 

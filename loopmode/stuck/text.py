@@ -62,7 +62,7 @@ class Repetition:
         self._ending_due = 0
 
     def feed(self, piece: str) -> int | None:
-        """The size of a window that has turned out to be mostly repetition, if one has."""
+        """Add text. Returns the size of a window that has turned out to be mostly repetition, if one has."""
         text = self._tail + piece
         self._chars += len(piece)
         self._tail = text[-STREAMING[-1].size :]
@@ -77,7 +77,7 @@ class Repetition:
         return found
 
     def finish(self) -> int | None:
-        """The same, for the end of a message. What follows is another message."""
+        """End a message. Returns the size of a window at its end that is mostly repetition, if there is one."""
         text = self._tail
         self.forget()
         # A final newline is the mark of a program's output, where identical lines are common.
@@ -118,7 +118,7 @@ def _strict_variety(text: str) -> float:
 
 
 def _is_prose(text: str) -> bool:
-    """In prose a changing number is a counter. In code, tables and logs it is the content."""
+    """Whether a text is prose, where a changing number is a counter. In code, tables and logs it is content."""
     words = text.split()
     return sum(word.strip(".,:;!?*`()").replace("'", "").isalpha() for word in words) > 0.72 * len(words)
 

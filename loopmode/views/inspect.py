@@ -15,7 +15,7 @@ from loopmode.stuck.detectors import Detectors
 PIECE_BYTES = 2**16
 
 
-class Found(NamedTuple):
+class LocatedAlarm(NamedTuple):
     line: int
     kind: str
     evidence: str
@@ -30,7 +30,7 @@ class Replay:
         self._adapter = protocol(Launch(words=(protocol.name,), folder=Path(), scratch=Path()))
         self._mask = mask
 
-    def alarms(self) -> Iterator[Found]:
+    def alarms(self) -> Iterator[LocatedAlarm]:
         detectors = Detectors()
         for output in self._outputs():
             if isinstance(output, Send | CloseInput):
@@ -39,7 +39,7 @@ class Replay:
             if isinstance(output, End):
                 detectors = Detectors()  # What follows is another turn.
             elif alarm := detectors.observe(output):
-                yield Found(self.lines, alarm.kind, self._mask(alarm.evidence))
+                yield LocatedAlarm(self.lines, alarm.kind, self._mask(alarm.evidence))
         if self.lines and not self.events:
             print(
                 f"loop: {one_line(self.file, 500)} shows no events in the {self._adapter.name} protocol. "
@@ -62,21 +62,22 @@ class Replay:
 def print_json(replay: Replay) -> None:
     print(f'{{"file": {json.dumps(replay.file)}, "alarms": [', end="")
     for number, found in enumerate(replay.alarms()):
-        print(", " * bool(number) + json.dumps(found._asdict()), end="")
+        separator = ", " if number else ""
+        print(separator + json.dumps(found._asdict()), end="")
     print("]}")
 
 
 def print_account(replay: Replay) -> None:
-    """Successive alarms of one kind share an entry."""
+    """Print a file's alarms in words. Successive alarms of one kind share an entry."""
     print(one_line(replay.file, 500))
-    total = sum(_print_run(run) for _, run in groupby(replay.alarms(), key=lambda found: found.kind))
+    total = sum(_print_group(group) for _, group in groupby(replay.alarms(), key=lambda found: found.kind))
     print(f"  {count(total, 'alarm') if total else 'No alarms'} in {count(replay.lines, 'line')}.")
 
 
-def _print_run(run: Iterator[Found]) -> int:
-    first = last = next(run)
+def _print_group(group: Iterator[LocatedAlarm]) -> int:
+    first = last = next(group)
     others = 0
-    for found in run:
+    for found in group:
         last, others = found, others + 1
     more = f", and {others:,} more up to line {last.line:,}" if others else ""
     print(f"  line {first.line:,}: {first.kind}{more}\n    {first.evidence}")

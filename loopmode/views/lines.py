@@ -24,7 +24,7 @@ _CUTS = {
 
 
 class Line(NamedTuple):
-    """A line without a label continues the one above."""
+    """One line of the log in words. A line without a label continues the one above."""
 
     label: str
     text: str
@@ -32,7 +32,8 @@ class Line(NamedTuple):
 
 
 def describe(entry: records.Entry) -> str | None:
-    lines = tell(entry)
+    """A record as printable text, or None if it has nothing to show."""
+    lines = lines_for(entry)
     if isinstance(entry.record, records.Notice):  # It may quote a file, whose layout matters.
         lines += [Line("", line) for line in plain(entry.record.message).strip().splitlines()[1:]]
     return "\n".join(_stamped(line, entry.time) for line in lines) or None
@@ -46,11 +47,11 @@ def totals(state: State) -> str:
 
 
 def _stamped(line: Line, moment: float) -> str:
-    """Every line has the time, so that any of them can be found with grep."""
+    """Format a line with its time, so that any line can be found with grep."""
     return f"{words.local(moment)}  {line.label:<{LABEL_WIDTH}}  {line.text}".rstrip()
 
 
-def tell(entry: records.Entry) -> list[Line]:
+def lines_for(entry: records.Entry) -> list[Line]:
     """The lines for one record, safe to print."""
     lines = _lines(entry.record, entry.time)
     return [Line(one_line(label, 20), one_line(text, LINE_LIMIT), tone) for label, text, tone in lines if text]
@@ -71,7 +72,7 @@ def _lines(record: records.Record, now: float) -> Iterator[Line]:
         case records.TurnStart():
             which = "prepare" if record.role == "prepare" else f"#{record.iteration}"
             fallback = "as the fallback" if record.fallback else None
-            who = words.worker(record.agent, record.model)
+            who = words.agent_label(record.agent, record.model)
             yield Line("turn", joined(f"{which} {', '.join(record.reasons)}", who, fallback))
         case records.TurnEnd():
             yield from _turn_end(record)
@@ -146,7 +147,9 @@ def _wait(seconds: float, now: float) -> str:
 
 
 def _stop(stop: records.Stop) -> Iterator[Line]:
-    label = "ready" if stop.phase == "new" and not stop.exit_code else "stopped" if stop.phase == "new" else stop.phase
+    label: str = stop.phase
+    if stop.phase == "new":  # The end of `loop prepare`.
+        label = "stopped" if stop.exit_code else "ready"
     yield Line(label, stop.reason, "bad" if stop.is_fault else words.PHASE_TONES[stop.phase])
     if stop.edited_tests:
         yield Line("review", f"tests or the goal file were edited: {some(stop.edited_tests, 30)}", "warn")

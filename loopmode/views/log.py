@@ -19,7 +19,7 @@ _IDENTITY_BYTES = 64  # They hold the time of the first record.
 class Tail:
     """Reads what a log has gained.
 
-    A log is known by how it begins, not by its inode: one that the runner puts back after a deletion is the same log,
+    A log is known by how it begins, not by its inode: one that the runner recreates after a deletion is the same log,
     and goes on where it was, while the next run's is read from its start.
     """
 
@@ -56,7 +56,7 @@ def print_until_stopped(layout: Layout) -> None:
     tail = Tail(layout.log, log.catch_up(layout).offset)
     print_status(Status.read(layout))
     while True:
-        held = lock.is_held(layout.project)  # Asked first, so that the runner's last words are printed.
+        held = lock.is_held(layout.project)  # Asked first, so that the runner's last records are printed.
         _print_new(tail, as_json=False)
         if not (held and _still_read()):
             return
@@ -66,8 +66,11 @@ def _print_new(tail: Tail, *, as_json: bool) -> None:
     tail.replaced()
     for line in tail.lines():
         entry = decode(line)
-        # Encoded again, so that a line edited by hand cannot put raw control characters in a terminal.
-        if entry and (text := json.dumps(json.loads(line), separators=(",", ":")) if as_json else describe(entry)):
+        if entry is None:
+            continue
+        if as_json:  # Encoded again, so that a line edited by hand cannot put raw control characters in a terminal.
+            print(json.dumps(json.loads(line), separators=(",", ":")))
+        elif text := describe(entry):
             print(text)
     sys.stdout.flush()
 

@@ -4,27 +4,28 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-Report = Callable[[int, int], None]
+OnProgress = Callable[[int, int], None]
 TITLE = "Taking the first snapshot"
 PLAIN_STEPS = 4
 
 
 @contextmanager
-def first_snapshot() -> Iterator[Report]:
+def first_snapshot() -> Iterator[OnProgress]:
     """Yields a function of (done, total). Most projects never call it, so nothing is imported or shown until then."""
     with ExitStack() as stack:
-        display: Report | None = None
+        display: OnProgress | None = None
 
         def report(done: int, total: int) -> None:
             nonlocal display
-            display = display or (stack.enter_context(_bar()) if sys.stdout.isatty() else _plain())
+            if display is None:
+                display = stack.enter_context(_bar()) if sys.stdout.isatty() else _plain()
             display(done, total)
 
         yield report
 
 
 @contextmanager
-def _bar() -> Iterator[Report]:
+def _bar() -> Iterator[OnProgress]:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
     with Progress(TITLE, BarColumn(), MofNCompleteColumn(), "files", transient=True) as bar:
@@ -32,7 +33,7 @@ def _bar() -> Iterator[Report]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _plain() -> Report:
+def _plain() -> OnProgress:
     shown = -1
 
     def report(done: int, total: int) -> None:

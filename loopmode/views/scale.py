@@ -16,11 +16,11 @@ class Axis:
 
     @property
     def _half_span(self) -> float:
-        """Halved first, because the difference of two finite scores can overflow."""
+        """Half of the range. The ends are halved first, because the difference of two finite scores can overflow."""
         return self.high / 2 - self.low / 2
 
     def place(self, value: float) -> float:
-        """From 0 at the low end to 1 at the high end. A flat series sits in the middle."""
+        """A value's position, from 0 at the low end to 1 at the high end. A flat series sits in the middle."""
         return (value / 2 - self.low / 2) / self._half_span if self._half_span else 0.5
 
     def ticks(self, about: int, *, whole: bool = False) -> list[float]:

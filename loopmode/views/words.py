@@ -11,9 +11,16 @@ Tone = Literal["plain", "quiet", "good", "warn", "bad"]
 
 OUTCOME_TONES: dict[str, Tone] = {"progress": "good", "regression": "bad", "stuck": "warn", "no_change": "quiet"}
 PHASE_TONES: dict[str, Tone] = {
-    "new": "quiet", "preparing": "plain", "working": "good", "checking": "plain", "waiting": "warn",
-    "paused": "warn", "stopped": "quiet", "interrupted": "bad", "done": "good",
-}  # fmt: skip
+    "new": "quiet",
+    "preparing": "plain",
+    "working": "good",
+    "checking": "plain",
+    "waiting": "warn",
+    "paused": "warn",
+    "stopped": "quiet",
+    "interrupted": "bad",
+    "done": "good",
+}
 STYLES: dict[Tone, str] = {"plain": "cyan", "quiet": "dim", "good": "green", "warn": "yellow", "bad": "red"}
 _YEAR_9000 = 221_845_392_000
 _VERDICTS = {"pass": "check passes", "fail": "check fails", "error": "check could not run"}
@@ -23,13 +30,13 @@ def joined(*parts: str | None) -> str:
     return " · ".join(part for part in parts if part)
 
 
-def on_the_calendar(moment: float) -> float:
-    """A provider can state a reset, and a user a delay, that lies beyond what dates can hold."""
+def clamp_to_calendar(moment: float) -> float:
+    """Limit a time to what dates can hold. A provider's reset, or a user's delay, can lie beyond that."""
     return min(max(moment, 0), _YEAR_9000)
 
 
 def local(moment: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
-    return time.strftime(form, time.localtime(on_the_calendar(moment)))
+    return time.strftime(form, time.localtime(clamp_to_calendar(moment)))
 
 
 def clock(moment: float, now: float) -> str:
@@ -43,7 +50,7 @@ def dollars(amount: float) -> str:
 
 
 def compact(amount: int) -> str:
-    """950, 12.3k, 4.1M."""
+    """Shorten a count: 950, 12.3k, 4.1M."""
     for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
         if amount >= size:
             return f"{amount // size}.{amount % size * 10 // size}{suffix}"
@@ -51,7 +58,7 @@ def compact(amount: int) -> str:
 
 
 def spent(spend: Spend) -> str:
-    """Empty where the agent reports nothing."""
+    """Cost and tokens in words. Empty where the agent reports nothing."""
     used = tokens(spend)
     return joined(
         None if spend.cost_usd is None else dollars(spend.cost_usd),
@@ -60,7 +67,7 @@ def spent(spend: Spend) -> str:
 
 
 def verdict(check: Check) -> str:
-    """Empty where the run has no check."""
+    """A check's result in words. Empty where the run has no check."""
     if check.check is None:
         return ""
     plain_exit = check.check != "error" and check.check_detail.removeprefix("exit ").isdigit()
@@ -84,7 +91,7 @@ def scores(state: State) -> str:
     )
 
 
-def worker(agent: str, model: str | None) -> str:
+def agent_label(agent: str, model: str | None) -> str:
     return one_line(agent, 40) + (f" ({one_line(model, 60)})" if model else "")
 
 

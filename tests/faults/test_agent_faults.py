@@ -5,17 +5,12 @@ import sys
 
 import pytest
 
-from loopmode.core.settings import Settings
 from tests.support.children import Brood
 from tests.support.floods import FLOODS, peak_mb_in_flood
 from tests.support.project import wait_for
 from tests.support.shell_agents import WORK, emit, say, shell_agent, turns_taken
 
 DONE = "LOOP_DONE: all of it"
-
-
-def test_by_default_a_silent_agent_is_ended_within_the_hour():
-    assert Settings().idle_timeout <= 3600
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from bench.soak import soak
+from tests.support.soak import soak
 
 
 def test_a_short_soak(project):

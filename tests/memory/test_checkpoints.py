@@ -10,7 +10,7 @@ from loopmode.memory import checkpoint_file, notes, summarise, transcript_files
 from loopmode.memory.citations import read_answer
 from loopmode.memory.facts import KINDS
 from loopmode.memory.history import History
-from loopmode.memory.transcript_files import Record
+from loopmode.memory.transcript_files import HistoryRecord
 from loopmode.specs import specs
 from loopmode.steering.queue_file import stored_queue
 from tests.support.past import SECRET, fact, offered
@@ -222,8 +222,8 @@ _CLAIMS = st.fixed_dictionaries(
 @given(st.dictionaries(st.sampled_from(KINDS), st.lists(_CLAIMS, max_size=2) | _JSON, max_size=2), st.integers(0, 300))
 def test_whatever_a_writer_answers_only_supported_facts_come_out(fields, cut):
     known = {
-        "1.1": Record(transcript_files.key_of("1.1"), "operator", "go"),
-        "1.2": Record(transcript_files.key_of("1.2"), "check", "ok"),
+        "1.1": HistoryRecord(transcript_files.key_of("1.1"), "operator", "go"),
+        "1.2": HistoryRecord(transcript_files.key_of("1.2"), "check", "ok"),
     }
     whole = json.dumps(fields)
     for answer in (whole, whole[:cut]):

@@ -6,9 +6,10 @@ import signal
 import pytest
 
 from loopmode.core.events import End, MessageEnd, Text, Thinking, ToolCall, ToolResult, Usage
+from loopmode.core.settings import Settings
 from loopmode.memory import notes, transcript_files
 from loopmode.memory.pruning import PRUNED
-from loopmode.memory.transcript import EDGE, MARGIN
+from loopmode.memory.transcript import EDGE, MARGIN, Transcripts
 from tests.support.past import SECRET, fact
 
 
@@ -132,6 +133,14 @@ def test_what_a_full_disk_refuses_is_written_later_under_the_same_ids(past):
     past.transcripts.flush()
     assert (ids, written) == (["1.4", "1.5", "1.6"], 3)
     assert [past.read(record_id) for record_id in ids] == ["result 0", "result 1", "result 2"]
+
+
+def test_the_operator_is_told_when_pruning_fails(past):
+    notices = []
+    past.layout.search_index.mkdir()
+    Transcripts(past.layout, Settings(), past.mask, notice=notices.append).close()
+    assert len(notices) == 1
+    assert "transcript_total_mb" in notices[0] and "unable to open" in notices[0]
 
 
 def test_it_carries_on_when_its_folder_is_deleted(past):

@@ -1,7 +1,7 @@
 import pytest
 
 from loopmode.core.events import MessageEnd, Text, ToolCall, ToolResult
-from loopmode.stuck.guardian import EndTurn, Guardian, Note, Steer
+from loopmode.stuck.guardian import EndTurn, Guardian, RecordAlarm, Steer
 from tests.stuck.samples import edit, look, say, step, turn
 
 
@@ -60,7 +60,7 @@ def test_one_new_result_now_and_then_does_not():
 
 
 def test_an_agent_that_cannot_be_steered_is_ended_at_the_second_alarm():
-    assert kinds(verdicts(turn(20, again), can_steer=False)) == [Note, EndTurn]
+    assert kinds(verdicts(turn(20, again), can_steer=False)) == [RecordAlarm, EndTurn]
 
 
 def test_runaway_text_ends_the_turn_at_once_even_just_after_a_steer():

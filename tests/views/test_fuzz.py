@@ -16,8 +16,8 @@ from loopmode.views.lines import describe
 from loopmode.views.live.feed import Recent
 from loopmode.views.live.frame import frame
 from loopmode.views.live.keys import Controls
-from loopmode.views.stats import tables
-from loopmode.views.stats.log_rows import read_rows
+from loopmode.views.stats import chart, tables
+from loopmode.views.stats.log_fields import read_fields
 from loopmode.views.stats.totals import summarise, to_fields
 from tests.support.logs import HOSTILE, MIDNIGHT, encoded, failure, iteration, opening
 
@@ -51,12 +51,12 @@ def mutants(draw):
 @settings(max_examples=EXAMPLES)
 @given(st.lists(mutants(), max_size=12))
 def test_stats_are_always_valid_json(lines):
-    summed = summarise(read_rows(lines))
+    summed = summarise(read_fields(lines))
     json.dumps(to_fields(summed), allow_nan=False)
     assert summed.records + summed.damaged_lines <= len(lines)
     assert all("\x1b" not in cell for row in tables.model_rows(summed) for cell in row)
     if len(points := summed.curve.points()) > 1:
-        assert tables._chart(points).count("\n") == tables.CHART_HEIGHT
+        assert chart.draw(points).count("\n") == chart.HEIGHT
 
 
 def changed(event, **fields):

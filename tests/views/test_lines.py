@@ -3,7 +3,7 @@ import pytest
 from loopmode.core import records
 from loopmode.core.records import Entry
 from loopmode.views import words
-from loopmode.views.lines import describe, tell
+from loopmode.views.lines import describe, lines_for
 from loopmode.views.progress import first_snapshot
 from tests.support.logs import HOSTILE, MIDNIGHT, counted, failure
 
@@ -41,7 +41,7 @@ def test_a_notice_that_quotes_a_file_keeps_its_layout_except_in_the_live_view():
     notice = records.Notice(message="check.sh:\r\nif true; then\n  \x1b[31mexit 1")
     margin = len(f"{words.local(MIDNIGHT)}  notice      ")
     assert [line[margin:] for line in said(notice).splitlines()] == ["check.sh:", "if true; then", "  exit 1"]
-    assert [line.text for line in tell(Entry(MIDNIGHT, notice))] == ["check.sh:"]
+    assert [line.text for line in lines_for(Entry(MIDNIGHT, notice))] == ["check.sh:"]
 
 
 def test_a_start_announces_its_settings():

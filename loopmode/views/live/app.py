@@ -8,9 +8,9 @@ from rich.text import Text
 
 from loopmode.store.layout import Layout
 from loopmode.views.live.feed import Feed
-from loopmode.views.live.frame import Row, frame
+from loopmode.views.live.frame import ScreenLine, frame
 from loopmode.views.live.keys import Controls
-from loopmode.views.live.terminal import Terminal, borrowed
+from loopmode.views.live.terminal import Terminal, full_screen
 
 TICK_SECONDS = 0.2
 
@@ -18,7 +18,7 @@ TICK_SECONDS = 0.2
 def show(layout: Layout, *, until: threading.Event | None = None) -> None:
     """Run until the event is set or, without one, until the user leaves. A closed terminal ends it quietly."""
     feed, controls = Feed(layout), Controls(layout, attached=until is None)
-    with suppress(OSError, EOFError, KeyboardInterrupt), borrowed() as terminal:
+    with suppress(OSError, EOFError, KeyboardInterrupt), full_screen() as terminal:
         painter = _Painter(terminal)
         drawn: object = None
         while not (controls.quit or (until and until.is_set())):
@@ -40,15 +40,15 @@ class _Painter:
         self._terminal = terminal
         self._console = Console()
         self._size = (0, 0)
-        self._rows: list[Row] = []
+        self._rows: list[ScreenLine] = []
 
-    def paint(self, rows: list[Row], size: tuple[int, int]) -> None:
+    def paint(self, rows: list[ScreenLine], size: tuple[int, int]) -> None:
         before = self._rows if size == self._size else []
         self._size, self._rows = size, rows
         changed = (place for place, row in enumerate(rows) if not before or row != before[place])
         self._terminal.write("".join(f"\x1b[{place + 1};1H\x1b[2K {self._styled(rows[place])}" for place in changed))
 
-    def _styled(self, row: Row) -> str:
+    def _styled(self, row: ScreenLine) -> str:
         text = Text.assemble(*row)
         text.truncate(max(1, self._size[0] - 2), overflow="ellipsis")
         with self._console.capture() as captured:

@@ -14,7 +14,7 @@ from loopmode.steering.queue_file import stored_queue
 from loopmode.store import inbox, lock, log
 from loopmode.store.documents import Document
 from loopmode.store.layout import Layout
-from loopmode.views.lines import Line, tell
+from loopmode.views.lines import Line, lines_for
 from loopmode.views.log import Tail
 from loopmode.views.status import Status
 
@@ -30,6 +30,8 @@ class Bar(NamedTuple):
 
 @dataclass
 class Recent:
+    """The latest iterations for the chart, and the latest events."""
+
     bars: deque[Bar] = field(default_factory=lambda: deque(maxlen=300))
     events: deque[tuple[float, list[Line]]] = field(default_factory=lambda: deque(maxlen=100))
     scale: str | None = None
@@ -45,7 +47,7 @@ class Recent:
                 self.bars.append(Bar(0, "baseline", score))
             case Iteration():
                 self.bars.append(Bar(record.iteration, record.outcome, record.score))
-        if not isinstance(record, TurnStart) and (lines := tell(entry)):  # The open turn has a section of its own.
+        if not isinstance(record, TurnStart) and (lines := lines_for(entry)):  # The open turn has a section of its own.
             self.events.append((entry.time, lines))
 
 
@@ -58,6 +60,8 @@ def _version(path: Path) -> tuple[int, ...] | None:
 
 
 class _Watched(Generic[T]):
+    """A document that is read again only when its file has changed."""
+
     def __init__(self, document: Document[T]) -> None:
         self._document, self._value = document, document.kind()
         self._version: tuple[int, ...] | None = None
@@ -71,6 +75,8 @@ class _Watched(Generic[T]):
 
 
 class Feed:
+    """Follows a run's log, activity and queue."""
+
     def __init__(self, layout: Layout) -> None:
         self.recent = Recent()
         self._layout = layout

@@ -1,4 +1,4 @@
-"""Lays out one screen of the live view. Pure: facts and a size in, rows of styled text out."""
+"""Lays out one screen of the live view. Pure: a status and a size in, lines of styled text out."""
 
 import textwrap
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from loopmode.views.status import Status
 from loopmode.views.words import STYLES, joined
 
 Span = tuple[str, str]  # Text, and its Rich style.
-Row = tuple[Span, ...]
+ScreenLine = tuple[Span, ...]
 
 QUEUE_ROWS = 3
 _BLOCKS = " ▁▂▃▄▅▆▇█"
@@ -24,10 +24,10 @@ _MARKS = {"progress": "+", "regression": "-", "stuck": "!", "no_change": "·", "
 _PROMPTS = {"steer": "Steer", "interrupt": "Interrupt with", "queue": "Follow-up"}
 
 
-def frame(status: Status, recent: Recent, controls: Controls, width: int, height: int) -> list[Row]:
-    """Sections keep their height whatever is in them, so that the screen does not jump."""
+def frame(status: Status, recent: Recent, controls: Controls, width: int, height: int) -> list[ScreenLine]:
+    """Lay out the screen. Sections keep their height whatever is in them, so that it does not jump."""
     width -= 2  # A margin on each side.
-    gap: list[Row] = [()] if height >= 28 else []
+    gap: list[ScreenLine] = [()] if height >= 28 else []
     top = [
         *_header(status, width),
         *gap,
@@ -36,27 +36,30 @@ def frame(status: Status, recent: Recent, controls: Controls, width: int, height
         *_now(status, width, max(2, min(8, height // 6))),
         *gap,
     ]
-    queue = [*gap, *rows] if (rows := _queue(status, width)) else []
+    queue = _queue(status, width)
+    if queue:
+        queue = gap + queue
     room = height - len(top) - len(queue) - 3
     events = [_rule("Events", "", width), *_events(recent, room)] if room > 0 else []
     body = [*top, *events, *queue][: max(0, height - 2)]
     return [*_padded(body, height - 2), *_footer(status, controls, width)][-height:]
 
 
-def _padded(rows: list[Row], height: int) -> list[Row]:
-    return [*rows, *[()] * (height - len(rows))]
+def _padded(rows: list[ScreenLine], height: int) -> list[ScreenLine]:
+    blank: ScreenLine = ()
+    return rows + [blank] * (height - len(rows))
 
 
-def _width(row: Row) -> int:
+def _width(row: ScreenLine) -> int:
     return sum(cell_len(text) for text, _ in row)
 
 
-def _spread(left: Row, right: Row, width: int) -> Row:
+def _spread(left: ScreenLine, right: ScreenLine, width: int) -> ScreenLine:
     space = width - _width(left) - _width(right)
     return (*left, (" " * space, ""), *right) if space > 1 else left
 
 
-def _rule(title: str, detail: str, width: int) -> Row:
+def _rule(title: str, detail: str, width: int) -> ScreenLine:
     row = ((title, "bold"), (f"  {detail} " if detail else " ", ""))
     return (*row, ("─" * (width - _width(row)), "dim"))
 
@@ -68,7 +71,7 @@ def _wrapped(text: str, width: int) -> list[str]:
     return [piece for line in lines for piece in chop_cells(line, width)]  # Some characters take two cells.
 
 
-def _header(status: Status, width: int) -> list[Row]:
+def _header(status: Status, width: int) -> list[ScreenLine]:
     state = status.state
     finishing = status.running and status.activity.finishing
     left = (
@@ -81,7 +84,7 @@ def _header(status: Status, width: int) -> list[Row]:
     return [_spread(left, right, width), ((one_line(state.goal.goal if state.goal else "", width + 1), ""),)]
 
 
-def _chart(status: Status, bars: Sequence[Bar], width: int, height: int) -> list[Row]:
+def _chart(status: Status, bars: Sequence[Bar], width: int, height: int) -> list[ScreenLine]:
     scores = words.scores(status.state)
     lower = "lower is better" if scores and status.state.start and status.state.start.minimize else None
     rule = _rule("Score" if scores else "Progress", joined(scores, words.verdict(status.state.check), lower), width)
@@ -89,7 +92,7 @@ def _chart(status: Status, bars: Sequence[Bar], width: int, height: int) -> list
 
 
 @lru_cache(maxsize=1)
-def _columns(bars: tuple[Bar, ...], width: int, height: int) -> list[Row]:
+def _columns(bars: tuple[Bar, ...], width: int, height: int) -> list[ScreenLine]:
     """A column for each of the latest iterations, over a mark for its outcome."""
     if not bars:
         return [(("No iterations yet.", "dim"),)]
@@ -99,8 +102,10 @@ def _columns(bars: tuple[Bar, ...], width: int, height: int) -> list[Row]:
     each = max(1, min(3, room // len(bars)))
     styles = [STYLES[words.OUTCOME_TONES.get(bar.outcome, "plain")] for bar in bars]
 
-    def row(label: str, cells: Sequence[str]) -> Row:
-        return ((f"{label} ".rjust(margin)[:margin], "dim"), *zip((c.ljust(each) for c in cells), styles, strict=True))
+    def row(label: str, cells: Sequence[str]) -> ScreenLine:
+        axis_label = (f"{label} ".rjust(margin)[:margin], "dim")
+        padded = [cell.ljust(each) for cell in cells]
+        return (axis_label, *zip(padded, styles, strict=True))
 
     span = (f" #{bars[0].iteration}–{bars[-1].iteration}" if len(bars) > 1 else "", "dim")
     marks = (*row("", [_MARKS[bar.outcome] for bar in bars]), span)
@@ -117,7 +122,7 @@ def _columns(bars: tuple[Bar, ...], width: int, height: int) -> list[Row]:
     return [*rows, marks]
 
 
-def _now(status: Status, width: int, height: int) -> list[Row]:
+def _now(status: Status, width: int, height: int) -> list[ScreenLine]:
     state = status.state
     if status.turn:
         return _turn(status, width, height)
@@ -131,32 +136,32 @@ def _now(status: Status, width: int, height: int) -> list[Row]:
     else:
         title, detail = state.phase.capitalize(), ""
         paragraphs = [(state.stop_reason or "", ""), *fix, (words.next_step(state.phase, state.stop_budget), "dim")]
-    rows: list[Row] = [((line, style),) for text, style in paragraphs for line in _wrapped(text, width)]
+    rows: list[ScreenLine] = [((line, style),) for text, style in paragraphs for line in _wrapped(text, width)]
     return [_rule(title, detail, width), *_padded(rows[:height], height)]
 
 
-def _turn(status: Status, width: int, height: int) -> list[Row]:
+def _turn(status: Status, width: int, height: int) -> list[ScreenLine]:
     start, doing = status.state.turn, status.activity
     detail = joined(
         show_duration(round(max(0, status.now - doing.started_at))),
         count(doing.tool_calls, "tool call") if doing.tool_calls else None,
         ", ".join(start.reasons) if start else None,
-        words.worker(start.agent, start.model) if start else None,
+        words.agent_label(start.agent, start.model) if start else None,
     )
     lines = _wrapped(doing.words, width)[1 - height :]
-    said: list[Row] = [((line, "dim italic" if doing.thinking else ""),) for line in lines]
-    last: Row = (("▸ thinking" if doing.thinking else "", "dim"),)
+    said: list[ScreenLine] = [((line, "dim italic" if doing.thinking else ""),) for line in lines]
+    last: ScreenLine = (("▸ thinking" if doing.thinking else "", "dim"),)
     if doing.tool:
         took = show_duration(round(max(0, status.now - (doing.tool_started_at or status.now))))
         last = ((f"▸ {one_line(doing.tool, max(2, width - 10))}", "cyan"), (f"  {took}", "dim"))
     return [_rule("Now", detail, width), *_padded(said, height - 1), last]
 
 
-def _queue(status: Status, width: int) -> list[Row]:
+def _queue(status: Status, width: int) -> list[ScreenLine]:
     rows = [*status.queue.pending(), *status.queue.standing()]
     if not rows:
         return []
-    shown: list[Row] = []
+    shown: list[ScreenLine] = []
     for row in rows[:QUEUE_ROWS]:
         standing = row.status == "standing"
         kind = "standing" if standing else "command" if row.command else row.lane.replace("_", "-")
@@ -165,8 +170,8 @@ def _queue(status: Status, width: int) -> list[Row]:
     return [_rule("Queue", status.queued(), width), *shown]
 
 
-def _events(recent: Recent, height: int) -> list[Row]:
-    rows: list[Row] = []
+def _events(recent: Recent, height: int) -> list[ScreenLine]:
+    rows: list[ScreenLine] = []
     for moment, lines in reversed(recent.events):
         if len(rows) == height:
             break
@@ -182,7 +187,7 @@ def _events(recent: Recent, height: int) -> list[Row]:
     return _padded(rows, height)
 
 
-def _footer(status: Status, controls: Controls, width: int) -> list[Row]:
+def _footer(status: Status, controls: Controls, width: int) -> list[ScreenLine]:
     message = one_line(controls.message) if status.now < controls.message_until else ""
     if controls.mode == "stop":
         return [(("Stop now, in the middle of the iteration?", "bold yellow"),), _keys({"y": "stop", "n": "carry on"})]
@@ -197,5 +202,5 @@ def _footer(status: Status, controls: Controls, width: int) -> list[Row]:
     return [((prompt, "bold cyan"), (draft, ""), (" ", "reverse")), hints]
 
 
-def _keys(keys: dict[str, str]) -> Row:
+def _keys(keys: dict[str, str]) -> ScreenLine:
     return tuple(span for key, name in keys.items() for span in ((key, "bold cyan"), (f" {name}  ", "dim")))

@@ -1,12 +1,12 @@
 """The live view's keys. They act through the inbox, exactly as the commands of another terminal do."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal
 
 from loopmode.core.errors import UsageError
 from loopmode.core.text import plain
 from loopmode.secrets.sources import masker
+from loopmode.steering.arrival import arrival
 from loopmode.steering.queue_file import editing_queue
 from loopmode.store import inbox
 from loopmode.store.inbox import Request
@@ -19,8 +19,15 @@ MESSAGE_SECONDS = 5
 _TYPING: dict[str, Mode] = {"s": "steer", "i": "interrupt", "a": "queue"}
 
 
+def _without_last_word(text: str) -> str:
+    words = text.split()
+    return text.rstrip().removesuffix(words[-1]) if words else ""
+
+
 @dataclass
 class Controls:
+    """What the keys do, and the message that is being typed."""
+
     layout: Layout
     attached: bool  # By `loop watch`, so that leaving does not stop the run.
     mode: Mode = "keys"
@@ -91,7 +98,7 @@ class Controls:
         elif key in ("\x7f", "\b"):
             self.draft = self.draft[:-1]
         elif key == "\x17":  # Ctrl-W
-            self.draft = re.sub(r"^\s*\S*", "", self.draft[::-1])[::-1]
+            self.draft = _without_last_word(self.draft)
         elif key == "\x15":  # Ctrl-U
             self.draft = ""
         elif plain(key) == key:
@@ -102,16 +109,7 @@ class Controls:
         text = masker(self.layout)(self.draft.strip())
         with editing_queue(self.layout) as queue:
             row = queue.add(lane, text, now=self.mode == "interrupt")
-        steers = status.turn and status.state.start and status.state.start.steers
-        if queue.paused or not status.running:
-            arrival = "waits until the queue is unpaused" if queue.paused else "waits for `loop resume`"
-        elif row.command or lane == "follow_up":
-            arrival = "runs between turns" if row.command else "gets an iteration of its own"
-        elif row.now:
-            arrival = "interrupts this turn"
-        else:
-            arrival = "reaches the agent at its next safe point" if steers else "leads the next prompt"
-        self.say(f"Row {row.id} {arrival}.", status.now)
+        self.say(f"Row {row.id}: {arrival(row, queue, status.state)}", status.now)
 
     def _request(self, request: Request, message: str, status: Status) -> None:
         inbox.post(self.layout, request)

@@ -1,4 +1,4 @@
-"""The terminal under the live view: borrowed whole, and given back as it was."""
+"""Reads keys from and draws on the live view's terminal, and restores its settings afterwards."""
 
 import codecs
 import os
@@ -19,7 +19,7 @@ _UNFINISHED = re.compile(r"\x1b(\[[0-?]*)?\Z")
 
 
 def available() -> bool:
-    """A background job must keep its hands off the terminal, or the kernel stops it."""
+    """Whether the live view can use this terminal. A background job cannot, since the kernel would stop it."""
     try:
         capable = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
         return capable and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
@@ -28,7 +28,7 @@ def available() -> bool:
 
 
 class Terminal:
-    """Its methods raise OSError or EOFError once the window is closed."""
+    """Non-blocking input and output. Its methods raise OSError or EOFError once the window is closed."""
 
     def __init__(self, output: int) -> None:
         self._output, self._unwritten = output, b""
@@ -43,9 +43,9 @@ class Terminal:
         self._unwritten += text.encode(sys.stdout.encoding, "replace")
         self.drain(0)
 
-    def drain(self, patience: float) -> bool:
-        """False if the terminal is not taking output, as behind a stalled connection. That must not hold up a stop."""
-        while self._unwritten and select.select([], [self._output], [], patience)[1]:
+    def drain(self, timeout: float) -> bool:
+        """Write what is waiting. Returns False if the terminal takes no output, as behind a stalled connection."""
+        while self._unwritten and select.select([], [self._output], [], timeout)[1]:
             try:
                 self._unwritten = self._unwritten[os.write(self._output, self._unwritten) :]
             except BlockingIOError:
@@ -53,7 +53,7 @@ class Terminal:
         return not self._unwritten
 
     def keys(self, timeout: float) -> list[str]:
-        """Each is a character or a whole escape sequence. An escape that nothing follows is the Esc key."""
+        """Wait for keys, each a character or a whole escape sequence. An escape that nothing follows is Esc."""
         if not select.select([sys.stdin], [], [], min(timeout, 0.05) if self._held else timeout)[0]:
             held, self._held = self._held, ""
             return [held] if held else []
@@ -66,14 +66,15 @@ class Terminal:
 
 
 @contextmanager
-def borrowed() -> Iterator[Terminal]:
+def full_screen() -> Iterator[Terminal]:
+    """Switch to the alternate screen and to unbuffered keys, and switch back afterwards."""
     keyboard = sys.stdin.fileno()
     before = termios.tcgetattr(keyboard)
     during = termios.tcgetattr(keyboard)
     during[0] &= ~termios.IXON  # Ctrl-S would freeze the view.
     during[3] &= ~(termios.ICANON | termios.ECHO)
     during[6][termios.VMIN], during[6][termios.VTIME] = 1, 0
-    # Ctrl-C still signals. Ctrl-Z and Ctrl-\ do not, since they would leave the shell on a borrowed screen.
+    # Ctrl-C still signals. Ctrl-Z and Ctrl-\ do not, since they would leave the shell on the alternate screen.
     during[6][termios.VSUSP] = during[6][termios.VQUIT] = os.fpathconf(keyboard, "PC_VDISABLE")
     output = os.open("/dev/tty", os.O_WRONLY | os.O_NONBLOCK)  # Not stdout, whose flags the shell shares.
     terminal = Terminal(output)

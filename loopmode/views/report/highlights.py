@@ -14,7 +14,7 @@ FEW = 5
 SHORTEST_STALL = 3
 
 
-class Step(NamedTuple):
+class TimedIteration(NamedTuple):
     time: float
     it: Iteration
 
@@ -27,10 +27,12 @@ class Stall(NamedTuple):
 
 
 @dataclass
-class Story:
+class Highlights:
+    """The iterations, stalls, failures and messages that a report shows."""
+
     outcomes: list[Outcome] = field(default_factory=list)
-    latest: deque[Step] = field(default_factory=lambda: deque(maxlen=LATEST))
-    gains: deque[Step] = field(default_factory=lambda: deque(maxlen=GAINS))
+    latest: deque[TimedIteration] = field(default_factory=lambda: deque(maxlen=LATEST))
+    gains: deque[TimedIteration] = field(default_factory=lambda: deque(maxlen=GAINS))
     stalls: list[Stall] = field(default_factory=list)  # The longest first.
     blocks: deque[Iteration] = field(default_factory=lambda: deque(maxlen=FEW))
     alerts: deque[str] = field(default_factory=lambda: deque(maxlen=FEW))
@@ -38,18 +40,18 @@ class Story:
     failures: dict[str, Failed] = field(default_factory=dict)  # The latest of each class.
     counts: Counter[str] = field(default_factory=Counter)  # Of what the short lists above hold only the end of.
 
-    def steps(self) -> list[Step]:
-        """Those to list, newest first."""
-        unique = {step.it.iteration: step for step in (*self.gains, *self.latest)}
+    def listed(self) -> list[TimedIteration]:
+        """The iterations to list, newest first."""
+        unique = {timed.it.iteration: timed for timed in (*self.gains, *self.latest)}
         return [unique[iteration] for iteration in sorted(unique, reverse=True)]
 
-    def add_step(self, step: Step) -> None:
-        self.outcomes.append(step.it.outcome)
-        self.latest.append(step)
-        if step.it.new_best:
-            self.gains.append(step)
-        if step.it.blocked is not None:
-            self.blocks.append(step.it)
+    def add_iteration(self, timed: TimedIteration) -> None:
+        self.outcomes.append(timed.it.outcome)
+        self.latest.append(timed)
+        if timed.it.new_best:
+            self.gains.append(timed)
+        if timed.it.blocked is not None:
+            self.blocks.append(timed.it)
             self.counts["blocks"] += 1
 
     def add_stall(self, stall: Stall) -> None:
@@ -57,25 +59,25 @@ class Story:
             self.stalls = heapq.nlargest(3, [*self.stalls, stall])
 
 
-def gather(entries: Iterable[Entry]) -> Story:
-    story, stall = Story(), Stall(0, 0)
+def pick_highlights(entries: Iterable[Entry]) -> Highlights:
+    highlights, stall = Highlights(), Stall(0, 0)
     for entry in entries:
         match record := entry.record:
             case Iteration(outcome="progress"):
-                story.add_step(Step(entry.time, record))
-                story.add_stall(stall)
+                highlights.add_iteration(TimedIteration(entry.time, record))
+                highlights.add_stall(stall)
                 stall = Stall(0, 0)
             case Iteration():
-                story.add_step(Step(entry.time, record))
+                highlights.add_iteration(TimedIteration(entry.time, record))
                 stall = Stall(stall.length + 1, record.iteration)
             case TurnEnd() if record.put_back:
-                story.counts["put_back"] += 1
+                highlights.counts["put_back"] += 1
             case Failed():
-                story.failures[record.kind] = record
-            case Notice() if record.alert and record.message not in story.alerts:
-                story.alerts.append(record.message)
+                highlights.failures[record.kind] = record
+            case Notice() if record.alert and record.message not in highlights.alerts:
+                highlights.alerts.append(record.message)
             case Steering():
-                story.steering.append(record)
-                story.counts["steering"] += 1
-    story.add_stall(stall)
-    return story
+                highlights.steering.append(record)
+                highlights.counts["steering"] += 1
+    highlights.add_stall(stall)
+    return highlights

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import math
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -27,8 +28,9 @@ from loopmode.store import log
 from loopmode.store.documents import read_text
 from loopmode.store.layout import Layout
 from loopmode.views import scale, words
-from loopmode.views.report.highlights import Step, gather
+from loopmode.views.report.highlights import TimedIteration, pick_highlights
 from loopmode.views.stats import tables
+from loopmode.views.stats.totals import Scores
 from loopmode.views.status import Status
 
 SIGNATURE = b'<meta name="generator" content="loop report">'
@@ -64,10 +66,10 @@ def _refuse_to_overwrite(output: Path) -> None:
 def render(layout: Layout) -> str:
     mask, snapshots = masker(layout), Snapshots(layout.site.store)
     status, totals = Status.read(layout), tables.read_stats(layout.log)
-    story = gather(log.entries(layout.log, "iteration", "turn_end", "error", "notice", "steering"))
+    highlights = pick_highlights(log.entries(layout.log, "iteration", "turn_end", "error", "notice", "steering"))
     environment = _environment(mask)
     environment.globals["archived"] = layout.archived
-    listing = _list(story.steps(), environment.get_template("report_iteration.html"), snapshots)
+    listing = _list(highlights.listed(), environment.get_template("report_iteration.html"), snapshots)
     style = files("loopmode.views.report").joinpath("report.css").read_text(encoding="utf-8")
     points = totals.curve.points()
     return environment.get_template("report.html").render(
@@ -77,19 +79,28 @@ def render(layout: Layout) -> str:
         status=status,
         state=status.state,
         totals=totals,
-        story=story,
+        first_score=_first_score(status.state, totals.score),
+        highlights=highlights,
         listing=listing,
         assumptions=_assumptions(layout, status.state, snapshots),
         open_specs=_open_specs(layout),
         points=points,
         axes=[scale.Axis.over(values) for values in zip(*points, strict=True)],
-        strip=_strip(story.outcomes),
+        strip=_strip(highlights.outcomes),
     )
+
+
+def _first_score(state: State, scores: Scores) -> float | None:
+    """The score that the latest is compared with: the run's first or, if the check has changed, the first since then.
+
+    The latest and the best come from `State` alone, so that the report agrees with `loop status`.
+    """
+    return scores.first if scores.rescaled_at is None else state.first_check.score
 
 
 def _environment(mask: Callable[[str], str]) -> jinja2.Environment:
     def shown(value: Any) -> Any:
-        """Whatever the page prints passes through here, before it is escaped."""
+        """Mask a value and strip its control characters. All that the page prints passes here before escaping."""
         return mask(text.plain(value)) if isinstance(value, str) and not isinstance(value, Markup) else value
 
     environment = jinja2.Environment(
@@ -121,13 +132,13 @@ class Listing:
     diffs_left_out: int = 0
 
 
-def _list(steps: list[Step], template: jinja2.Template, snapshots: Snapshots) -> Listing:
-    """The newest first, for as long as the page has room. Sizes are measured after escaping, which can quintuple."""
-    changed = [step.it for step in steps if step.it.before != step.it.after]
+def _list(listed: list[TimedIteration], template: jinja2.Template, snapshots: Snapshots) -> Listing:
+    """Render iterations, the newest first, while the page has room. Sizes count escaping, which can quintuple them."""
+    changed = [timed.it for timed in listed if timed.it.before != timed.it.after]
     gains = [it for it in changed if it.new_best][: MAX_DIFFS // 2]
     with_diff = list(dict.fromkeys(it.iteration for it in (*gains, *changed)))[:MAX_DIFFS]
     listing, size = Listing([], set()), 0
-    for moment, it in steps:
+    for moment, it in listed:
         wanted = it.iteration in with_diff and size < DIFFS_END_AT
         diff = snapshots.diff(it.before, it.after, limit=DIFF_BYTES) if wanted else ""
         item = template.render(time=moment, it=it, diff=diff)
@@ -159,7 +170,7 @@ def _classified(diff: str) -> list[tuple[str, str]]:
 
 
 def _assumptions(layout: Layout, state: State, snapshots: Snapshots) -> str:
-    """An archived run's are what it added to the file, which has moved on since."""
+    """The text of ASSUMPTIONS.md. For an archived run, only what that run added, since the file has changed since."""
     if layout.archived:
         diff = snapshots.diff(state.baseline.tree, state.tree, [ASSUMPTIONS]) if state.baseline else ""
         notes = "\n".join(line[1:] for kind, line in _classified(diff) if kind == "add")
@@ -182,6 +193,6 @@ def _open_specs(layout: Layout) -> list[str]:
 
 def _strip(outcomes: list[Outcome]) -> list[list[tuple[str, float]]]:
     """The run cut into cells, each with the share that each outcome has in it."""
-    each = -(-len(outcomes) // STRIP_CELLS) or 1
+    each = max(1, math.ceil(len(outcomes) / STRIP_CELLS))
     cells = (Counter(outcomes[start : start + each]) for start in range(0, len(outcomes), each))
     return [[(outcome, amount / cell.total()) for outcome, amount in sorted(cell.items())] for cell in cells]

@@ -13,16 +13,16 @@ from loopmode.core.errors import UsageError
 from loopmode.core.records import timestamp
 from loopmode.core.state import tokens
 from loopmode.core.text import count, number, one_line
-from loopmode.views import scale, words
-from loopmode.views.stats.log_rows import Row, read_rows
-from loopmode.views.stats.totals import Point, Scores, Stats, combine, summarise, to_fields
+from loopmode.views import words
+from loopmode.views.stats import chart
+from loopmode.views.stats.log_fields import LogFields, read_fields
+from loopmode.views.stats.totals import Scores, Stats, combine, summarise, to_fields
 from loopmode.views.words import joined
 
 if TYPE_CHECKING:
     from rich.table import Table
 
 MAX_LINE = 16_000_000  # Characters. The longest record, a goal of 1 MB with every character escaped, is well under it.
-CHART_HEIGHT, CHART_WIDTH = 12, 100
 CSV_COLUMNS = (
     "run", "iteration", "ts", "reason", "outcome", "agent", "model", "check", "score", "stuck_streak", "reverted",
     "files_changed", "tool_calls", "seconds", "input_tokens", "output_tokens", "cost_usd", "summary",
@@ -40,14 +40,14 @@ def _lines(log: Path) -> Iterator[str]:
         raise UsageError(f"cannot read {log}: {error.strerror}. Give a log file, such as .loop/log.jsonl.") from error
 
 
-def _rows(log: Path) -> Iterator[Row | None]:
-    """A file in which nothing can be read is the wrong file, and zeros would hide that."""
-    rows, damaged = read_rows(_lines(log)), 0
-    for row in rows:
-        if row:
+def _read(log: Path) -> Iterator[LogFields | None]:
+    """Parse a log's lines. Refuses a file with no readable line, since zeros would hide that it is the wrong file."""
+    parsed, damaged = read_fields(_lines(log)), 0
+    for fields in parsed:
+        if fields:
             yield from (None for _ in range(damaged))
-            yield row
-            yield from rows
+            yield fields
+            yield from parsed
             return
         damaged += 1
     if damaged:
@@ -57,7 +57,7 @@ def _rows(log: Path) -> Iterator[Row | None]:
 
 
 def read_stats(log: Path) -> Stats:
-    return summarise(_rows(log))
+    return summarise(_read(log))
 
 
 def print_stats(log: Path, *, as_json: bool = False) -> None:
@@ -67,7 +67,7 @@ def print_stats(log: Path, *, as_json: bool = False) -> None:
         return
     _print_tables(_summary(stats), _by_model(stats))
     if len(points := stats.curve.points()) > 1:
-        print("\n" + _chart(points))
+        print("\n" + chart.draw(points))
 
 
 def print_all(logs: Sequence[Path], *, as_json: bool) -> None:
@@ -84,22 +84,23 @@ def print_csv(logs: Sequence[Path]) -> None:
     headed = False
     for log in logs:
         run, damaged = "", 0
-        for row in _rows(log):
+        for fields in _read(log):
             if not headed:  # Not sooner, so that the wrong file prints nothing.
-                headed = writer.writerow(CSV_COLUMNS)
-            if row is None:
+                writer.writerow(CSV_COLUMNS)
+                headed = True
+            if fields is None:
                 damaged += 1
-            elif row["event"] == "goal":
-                run = row.get("run", "")
-            elif row["event"] == "iteration":
-                cells = {**row, "run": run, "ts": timestamp(row["ts"].timestamp())}
+            elif fields["event"] == "goal":
+                run = fields.get("run", "")
+            elif fields["event"] == "iteration":
+                cells = {**fields, "run": run, "ts": timestamp(fields["ts"].timestamp())}
                 writer.writerow(_cell(cells.get(column)) for column in CSV_COLUMNS)
         if damaged:
             print(f"loop: skipped {count(damaged, 'damaged line')} in {one_line(str(log))}", file=sys.stderr)
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet runs text that begins like a formula, also after a separator of another locale."""
+    """Quote text that a spreadsheet would run as a formula, also after a separator of another locale."""
     if not isinstance(value, str):
         return value
     parts = one_line(value, 1000).split(";")
@@ -207,23 +208,3 @@ def _print_tables(*tables: "Table") -> None:
         if place:
             console.print()
         console.print(table)
-
-
-def _chart(points: list[Point]) -> str:
-    import shutil
-
-    import plotext
-
-    iterations, scores = zip(*points, strict=True)
-    across, up = scale.Axis.over(iterations), scale.Axis.over(scores)
-    plotext.terminal.limit(False, False)
-    figure = plotext.figure
-    figure.clear()
-    figure.plot_size(max(30, min(shutil.get_terminal_size().columns - 1, CHART_WIDTH)), CHART_HEIGHT)
-    # Drawn on a unit square, since plotext's own scaling fails on flat, tiny and huge ranges.
-    figure.draw(figure.signal(list(map(across.place, iterations)), list(map(up.place, scores))).lines())
-    for name, axis, ticks in (("x", across, across.ticks(6, whole=True)), ("y", up, up.ticks(4))):
-        figure.ruler(name).lim(0, 1)
-        figure.ruler(name).ticks([axis.place(tick) for tick in ticks], [scale.label(tick) for tick in ticks])
-    drawn: str = figure.build().string(colorless=True)
-    return "\n".join(["score by iteration", *(line.rstrip() for line in drawn.splitlines())])

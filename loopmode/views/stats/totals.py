@@ -1,12 +1,17 @@
-"""Sums a log up in one pass, in memory that does not grow with it."""
+"""Sums a log up in one pass, in memory that does not grow with it.
+
+This is a second fold beside `core.state.fold`, because it reads only a few fields and also reads pi-loop-mode's logs.
+A test holds the two to the same spend, time and best score.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, get_args
 
 from loopmode.core.records import Outcome, Spend, timestamp
-from loopmode.views.stats.log_rows import INTERVENTIONS, Row
+from loopmode.core.state import add_spend
+from loopmode.views.stats.log_fields import INTERVENTIONS, LogFields
 
 Point = tuple[int, float]  # Iteration, score.
 MAX_BUCKETS = 400
@@ -38,7 +43,7 @@ class Curve:
 
 
 @dataclass(slots=True)
-class Work:
+class ModelTotals:
     """What one model did, or all of them. None is unknown, not zero."""
 
     iterations: int = 0
@@ -53,22 +58,25 @@ class Work:
     def spend(self) -> Spend:
         return Spend(input_tokens=self.input_tokens, output_tokens=self.output_tokens, cost_usd=self.cost_usd)
 
-    def charge(self, row: Row) -> None:
-        if (tokens := row.get("input_tokens")) is not None:
+    def charge(self, fields: LogFields) -> None:
+        """Add a line's spend, in place. This runs for every turn, so it builds no `Spend` as `add_spend` does."""
+        if (tokens := fields.get("input_tokens")) is not None:
             self.input_tokens = (self.input_tokens or 0) + tokens
-        if (tokens := row.get("output_tokens")) is not None:
+        if (tokens := fields.get("output_tokens")) is not None:
             self.output_tokens = (self.output_tokens or 0) + tokens
-        if (cost := row.get("cost_usd")) is not None:
+        if (cost := fields.get("cost_usd")) is not None:
             self.cost_usd = (self.cost_usd or 0) + cost
 
 
-def _together(works: Iterable[Work]) -> Work:
-    total = Work()
+def _add_up(works: Iterable[ModelTotals]) -> ModelTotals:
+    total, spend = ModelTotals(), Spend()
     for work in works:
-        for name in Work.__slots__:
-            if (amount := getattr(work, name)) is not None:
-                setattr(total, name, (getattr(total, name) or 0) + amount)
-    return total
+        total.iterations += work.iterations
+        total.progress += work.progress
+        total.errors += work.errors
+        total.seconds += work.seconds
+        spend = add_spend(spend, work.spend)
+    return replace(total, **vars(spend))
 
 
 @dataclass
@@ -92,7 +100,7 @@ class Stats:
     outcomes: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(get_args(Outcome), 0)))
     errors: Counter[str] = field(default_factory=Counter)
     interventions: Counter[str] = field(default_factory=Counter)
-    models: defaultdict[str, Work] = field(default_factory=lambda: defaultdict(Work))
+    models: defaultdict[str, ModelTotals] = field(default_factory=lambda: defaultdict(ModelTotals))
     seconds: float = 0  # Running time: waits count, and downtime does not.
     check_seconds: float = 0
     wait_seconds: float = 0
@@ -100,8 +108,8 @@ class Stats:
     curve: Curve = field(default_factory=Curve)
 
     @property
-    def total(self) -> Work:
-        return _together(self.models.values())
+    def total(self) -> ModelTotals:
+        return _add_up(self.models.values())
 
     @property
     def time(self) -> dict[str, float]:
@@ -114,34 +122,34 @@ class Stats:
         return self.outcomes["progress"] * 3600 / self.seconds if self.seconds else None
 
 
-class _Tally:
-    """What has to be remembered between rows."""
+class _Accumulator:
+    """Adds log lines to a `Stats`, remembering the open turn and wait between them."""
 
     def __init__(self) -> None:
         self.stats = Stats()
         self._iterations = 0
         self._model = "unknown"  # Of the open turn.
         self._charged = False  # The open turn's spend was in its `turn_end`, which its `iteration` repeats.
-        self._since: Row | None = None  # Where the present stretch of running time began.
-        self._wait: Row | None = None  # The record that announced the present wait.
-        self._last: Row | None = None
+        self._since: LogFields | None = None  # Where the present stretch of running time began.
+        self._wait: LogFields | None = None  # The record that announced the present wait.
+        self._last: LogFields | None = None
         self._scale: str | None = None
 
-    def add(self, row: Row) -> None:
-        event = row["event"]
+    def add(self, fields: LogFields) -> None:
+        event = fields["event"]
         if event == "turn":
-            self._model, self._charged = row.get("model") or row.get("agent") or "unknown", False
-            self._end_wait(row)
+            self._model, self._charged = fields.get("model") or fields.get("agent") or "unknown", False
+            self._end_wait(fields)
         elif event == "turn_end":
-            self._turn_end(row)
+            self._turn_end(fields)
         elif event == "iteration":
-            self._iteration(row)
+            self._iteration(fields)
         else:
-            self._rare(row)
+            self._other_event(fields)
         if self._last is None:
-            self.stats.began = row["ts"].timestamp()
-            self._since = None if event in ("goal", "stop") else row
-        self._last = row
+            self.stats.began = fields["ts"].timestamp()
+            self._since = None if event in ("goal", "stop") else fields
+        self._last = fields
 
     def end_stretch(self) -> None:
         if self._since and self._last:
@@ -149,96 +157,99 @@ class _Tally:
             self._end_wait(self._last)
         self._since = None
 
-    def _turn_end(self, row: Row) -> None:
-        self._model, self._charged = row.get("model") or self._model, True
+    def _turn_end(self, fields: LogFields) -> None:
+        self._model, self._charged = fields.get("model") or self._model, True
         work = self.stats.models[self._model]
-        work.charge(row)
-        work.seconds += row.get("seconds", 0)
-        if row.get("alarms"):
+        work.charge(fields)
+        work.seconds += fields.get("seconds", 0)
+        if fields.get("alarms"):
             self.stats.interventions["guardian"] += 1
 
-    def _iteration(self, row: Row) -> None:
-        stats, check_seconds = self.stats, row.get("check_seconds", 0)
+    def _iteration(self, fields: LogFields) -> None:
+        stats, check_seconds = self.stats, fields.get("check_seconds", 0)
         if not self._charged:
-            self._model = row.get("model") or row.get("agent") or "unknown"
-            stats.models[self._model].charge(row)
-            stats.models[self._model].seconds += max(0, row.get("seconds", 0) - check_seconds)
+            self._model = fields.get("model") or fields.get("agent") or "unknown"
+            stats.models[self._model].charge(fields)
+            stats.models[self._model].seconds += max(0, fields.get("seconds", 0) - check_seconds)
         self._charged = False
-        self._since = self._since or row
+        self._since = self._since or fields
         self._iterations += 1
         work = stats.models[self._model]
         work.iterations += 1
-        work.progress += row["outcome"] == "progress"
-        stats.outcomes[row["outcome"]] += 1
-        stats.reverted += row.get("reverted", False)
+        work.progress += fields["outcome"] == "progress"
+        stats.outcomes[fields["outcome"]] += 1
+        stats.reverted += fields.get("reverted", False)
         stats.check_seconds += check_seconds
-        if row.get("reason") in INTERVENTIONS:
-            stats.interventions[row["reason"]] += 1
-        self._begin_wait(row)
-        self._score(row)
+        if fields.get("reason") in INTERVENTIONS:
+            stats.interventions[fields["reason"]] += 1
+        self._begin_wait(fields)
+        self._score(fields)
 
-    def _rare(self, row: Row) -> None:
+    def _other_event(self, fields: LogFields) -> None:
         stats = self.stats
-        match row["event"]:
+        match fields["event"]:
             case "goal":
-                stats.run, stats.goal = row.get("run"), row.get("goal")
+                stats.run, stats.goal = fields.get("run"), fields.get("goal")
             case "start":
                 self.end_stretch()  # Still open after a crash.
-                self._since = row
-                stats.score.minimize = row.get("minimize", False)
+                self._since = fields
+                stats.score.minimize = fields.get("minimize", False)
             case "stop":
-                self._last = self._last and row
+                if self._last:
+                    self._last = fields
                 self.end_stretch()
             case "baseline" | "recheck":
-                stats.check_seconds += row.get("check_seconds", 0)
-                if self._scale not in (None, row.get("scale")):
+                stats.check_seconds += fields.get("check_seconds", 0)
+                if self._scale not in (None, fields.get("scale")):
                     stats.score.best = stats.score.best_iteration = None
                     stats.score.rescaled_at = self._iterations
-                self._scale = row.get("scale")
-                self._score(row)
+                self._scale = fields.get("scale")
+                self._score(fields)
             case "error":
-                stats.errors[row.get("kind", "unknown")] += 1
+                stats.errors[fields.get("kind", "unknown")] += 1
                 stats.models[self._model].errors += 1
-                self._begin_wait(row)
-            case "checkpoint" if any(map(row.get, ("cost_usd", "input_tokens", "output_tokens"))):
-                stats.models[row.get("model") or "checkpoint writer"].charge(row)
+                self._begin_wait(fields)
+            case "checkpoint" if any(map(fields.get, ("cost_usd", "input_tokens", "output_tokens"))):
+                stats.models[fields.get("model") or "checkpoint writer"].charge(fields)
 
-    def _score(self, row: Row) -> None:
-        score, scores = row.get("score"), self.stats.score
+    def _score(self, fields: LogFields) -> None:
+        score, scores = fields.get("score"), self.stats.score
         if score is None:
             return
-        iteration = row.get("iteration", self._iterations)
+        iteration = fields.get("iteration", self._iterations)
         self.stats.curve.add((max(iteration, self._iterations), score))  # pi-loop-mode numbers each run from 1.
-        scores.first, scores.last = score if scores.first is None else scores.first, score
+        if scores.first is None:
+            scores.first = score
+        scores.last = score
         better = scores.best is None or (score < scores.best if scores.minimize else score > scores.best)
         # The runner's own verdict comes first, since it knows the tolerance.
-        if scores.best is None or row.get("new_best", better and row["event"] != "recheck"):
+        if scores.best is None or fields.get("new_best", better and fields["event"] != "recheck"):
             scores.best, scores.best_iteration = score, iteration
 
-    def _begin_wait(self, row: Row) -> None:
-        self._end_wait(row)
-        self._wait = row if row.get("wait_seconds") else None
+    def _begin_wait(self, fields: LogFields) -> None:
+        self._end_wait(fields)
+        self._wait = fields if fields.get("wait_seconds") else None
 
-    def _end_wait(self, row: Row) -> None:
+    def _end_wait(self, fields: LogFields) -> None:
         if self._wait:
-            self.stats.wait_seconds += min(self._wait["wait_seconds"], _between(self._wait, row))
+            self.stats.wait_seconds += min(self._wait["wait_seconds"], _between(self._wait, fields))
             self._wait = None
 
 
-def _between(a: Row, b: Row) -> float:
+def _between(a: LogFields, b: LogFields) -> float:
     return max(0, b["ts"].timestamp() - a["ts"].timestamp())
 
 
-def summarise(rows: Iterable[Row | None]) -> Stats:
-    tally = _Tally()
-    for row in rows:
-        if row is None:
-            tally.stats.damaged_lines += 1
+def summarise(records: Iterable[LogFields | None]) -> Stats:
+    accumulator = _Accumulator()
+    for fields in records:
+        if fields is None:
+            accumulator.stats.damaged_lines += 1
         else:
-            tally.stats.records += 1
-            tally.add(row)
-    tally.end_stretch()
-    return tally.stats
+            accumulator.stats.records += 1
+            accumulator.add(fields)
+    accumulator.end_stretch()
+    return accumulator.stats
 
 
 def combine(runs: list[Stats]) -> Stats:
@@ -251,7 +262,7 @@ def combine(runs: list[Stats]) -> Stats:
         total.errors.update(run.errors)
         total.interventions.update(run.interventions)
         for model, work in run.models.items():
-            total.models[model] = _together((total.models[model], work))
+            total.models[model] = _add_up((total.models[model], work))
     return total
 
 
@@ -273,14 +284,11 @@ def to_fields(stats: Stats) -> dict[str, Any]:
         **_rounded(vars(stats.total.spend)),
         "seconds": round(stats.seconds, 3),
         "time": _rounded(stats.time),
-        "models": {
-            model: _rounded({name: getattr(work, name) for name in Work.__slots__})
-            for model, work in stats.models.items()
-        },
+        "models": {model: _rounded(asdict(work)) for model, work in stats.models.items()},
         "damaged_lines": stats.damaged_lines,
     }
 
 
 def _rounded(amounts: dict[str, Any]) -> dict[str, Any]:
-    """Without the noise that adding floats leaves."""
+    """Round away the noise that adding floats leaves."""
     return {name: amount and round(amount, 6) for name, amount in amounts.items()}

@@ -19,7 +19,9 @@ Moment = Annotated[datetime, Field(gt=datetime(1970, 1, 2, tzinfo=UTC), lt=datet
 INTERVENTIONS = ("stuck", "reset", "rescue", "audit")
 
 
-class Row(TypedDict, total=False):
+class LogFields(TypedDict, total=False):
+    """The fields of one log line that statistics use."""
+
     v: int
     ts: Required[Moment]
     event: Required[str]
@@ -53,55 +55,59 @@ class Row(TypedDict, total=False):
     stuckStreak: OnErrorOmit[int]
 
 
-def read_rows(lines: Iterable[str]) -> Iterator[Row | None]:
-    """None stands for a damaged line. pi-loop-mode's lines come out as the rows that `loop` would have written."""
-    validator = TypeAdapter(Row).validator
-    held: Row | None = None  # A pi-loop-mode iteration, about which the next line may say more.
+def read_fields(lines: Iterable[str]) -> Iterator[LogFields | None]:
+    """Parse log lines, giving None for a damaged one. pi-loop-mode's come out as `loop` would have written them."""
+    validator = TypeAdapter(LogFields).validator
+    held: LogFields | None = None  # A pi-loop-mode iteration, about which the next line may say more.
     for line in lines:
         try:
-            row: Row = validator.validate_json(line)
+            fields: LogFields = validator.validate_json(line)
         except ValueError:
             try:  # Only `json` accepts half of a surrogate pair, as a reply that was cut inside an emoji has.
-                row = validator.validate_python(json.loads(line))
+                fields = validator.validate_python(json.loads(line))
             except (ValueError, RecursionError):
                 if line.strip():
                     yield None
                 continue
-        if "v" not in row and row["event"] not in EVENTS and (row := _translated(row))["event"] == "iteration":
-            if held and not _same_iteration(held, row):
+        foreign = "v" not in fields and fields["event"] not in EVENTS
+        if foreign:
+            fields = _translated(fields)
+        if foreign and fields["event"] == "iteration":
+            if held and not _same_iteration(held, fields):
                 yield held
                 held = None
-            held = _merged(held, row) if held else row
+            held = _merged(held, fields) if held else fields
             continue
         if held:
             yield held
             held = None
-        yield row if row["event"] != "iteration" or ("outcome" in row and "iteration" in row) else None
+        incomplete = fields["event"] == "iteration" and not ("outcome" in fields and "iteration" in fields)
+        yield None if incomplete else fields
     if held:
         yield held
 
 
-def _translated(row: Row) -> Row:
-    """pi-loop-mode has an event for each thing that can happen, and of their names only `continue` is relied on."""
-    event = row["event"]
+def _translated(fields: LogFields) -> LogFields:
+    """Translate a line of pi-loop-mode. It has an event for all that can happen; only `continue` is relied on."""
+    event = fields["event"]
     if "error" in event:
-        return {"ts": row["ts"], "event": "error"}
-    passed = row.get("checkPassed")
-    row["check"] = None if passed is None else "pass" if passed else "fail"
-    row["stuck_streak"] = row.get("stuckStreak", 0)
-    if event != "continue" and not row.get("iteration"):
-        return {**row, "event": "baseline"}
+        return {"ts": fields["ts"], "event": "error"}
+    passed = fields.get("checkPassed")
+    fields["check"] = None if passed is None else "pass" if passed else "fail"
+    fields["stuck_streak"] = fields.get("stuckStreak", 0)
+    if event != "continue" and not fields.get("iteration"):
+        return {**fields, "event": "baseline"}
     outcome = "progress" if event == "continue" else event if event in ("regression", "stuck") else "no_change"
     step = next((name for name in INTERVENTIONS if event.startswith(name)), "")
-    return {"iteration": 0, **row, "event": "iteration", "outcome": outcome, "reason": step, "summary": event}
+    return {"iteration": 0, **fields, "event": "iteration", "outcome": outcome, "reason": step, "summary": event}
 
 
-def _same_iteration(a: Row, b: Row) -> bool:
+def _same_iteration(a: LogFields, b: LogFields) -> bool:
     return a["iteration"] == b["iteration"] and not a["outcome"] == b["outcome"] == "progress"
 
 
-def _merged(a: Row, b: Row) -> Row:
-    merged: Row = {**a, **b, "reason": b["reason"] or a["reason"]}
+def _merged(a: LogFields, b: LogFields) -> LogFields:
+    merged: LogFields = {**a, **b, "reason": b["reason"] or a["reason"]}
     merged["outcome"] = min(a["outcome"], b["outcome"], key=("progress", "regression", "stuck", "no_change").index)
     merged["score"] = a.get("score") if b.get("score") is None else b["score"]
     return merged

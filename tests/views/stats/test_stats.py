@@ -5,7 +5,8 @@ import json
 import pytest
 
 from loopmode.core import records
-from loopmode.views.stats.log_rows import read_rows
+from loopmode.store.log import catch_up
+from loopmode.views.stats.log_fields import read_fields
 from loopmode.views.stats.totals import MAX_BUCKETS, Curve, summarise, to_fields
 from tests.support.logs import HOSTILE, counted, encoded, failure, iteration, opening, write_log
 
@@ -24,7 +25,7 @@ NIGHT = [
 
 def figures(log):
     data = log if isinstance(log, bytes) else encoded(log)
-    return to_fields(summarise(read_rows(data.decode().splitlines())))
+    return to_fields(summarise(read_fields(data.decode().splitlines())))
 
 
 def foreign(*events):
@@ -77,6 +78,13 @@ def test_the_best_follows_the_direction_and_the_runners_tolerance():
     assert figures([*opening(score=10, minimize=True), *steps])["score"]["best"] == 7
 
 
+def test_stats_agree_with_the_runners_state(tmp_path):
+    state, summed = catch_up(write_log(tmp_path, NIGHT)).state, figures(NIGHT)
+    assert vars(state.spend).items() <= summed.items()
+    assert (state.iteration, state.seconds) == (summed["iterations"], summed["seconds"])
+    assert (state.best_score, state.best_iteration) == (summed["score"]["best"], summed["score"]["best_iteration"])
+
+
 def test_a_new_check_starts_a_new_best():
     changed = records.Recheck(tree="", check="fail", score=3, scale="another")
     score = figures([*opening(), counted(1, score=90, new_best=True), changed])["score"]
@@ -85,9 +93,15 @@ def test_a_new_check_starts_a_new_best():
 
 def test_pi_loop_modes_log_is_read():
     log = foreign(
-        (1, "continue", 1), (1, "error", None), (2, "continue", 8), (3, "stuck", 8), (3, "rescue", None),
-        (4, "regression", 4), (1, "continue", 6), (1, "continue", 7),
-    )  # fmt: skip
+        (1, "continue", 1),
+        (1, "error", None),
+        (2, "continue", 8),
+        (3, "stuck", 8),
+        (3, "rescue", None),
+        (4, "regression", 4),
+        (1, "continue", 6),
+        (1, "continue", 7),
+    )
     read = figures(log)
     assert read["outcomes"] == {"progress": 4, "regression": 1, "stuck": 1, "no_change": 0}
     assert (read["iterations"], read["errors"], read["interventions"], read["damaged_lines"]) == (6, 1, 1, 0)

@@ -1,4 +1,4 @@
-"""The soak's agent: each turn draws one behaviour from a seeded sequence. Its books are kept outside the project."""
+"""The soak's agent: each turn draws one behaviour from a seeded sequence. It keeps records outside the project."""
 
 import fcntl
 import json
