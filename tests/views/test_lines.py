@@ -53,7 +53,8 @@ def test_the_closing_message_lists_edited_tests():
 
 
 def test_a_used_up_budget_says_that_it_must_be_raised():
-    assert "with a higher --max-cost" in said(records.Stop(phase="paused", reason="--max-cost 5 is used up"))
+    stop = records.Stop(phase="paused", reason="--max-cost 5 is used up", budget="--max-cost")
+    assert "with a higher --max-cost" in said(stop)
 
 
 @pytest.mark.parametrize(
