@@ -148,8 +148,8 @@ class Transcripts:
             self._record(to_json(events.Text(self._clean(*reply))))
         self._appender.drain()
 
-    def put_back(self) -> None:
-        """Carry on, with the same numbering, in a folder that was deleted and made again."""
+    def recreate(self) -> None:
+        """Make the folder again after it was deleted, and carry on with the same numbering."""
         transcript_files.folder(self._layout).mkdir(exist_ok=True)
         self._pruner = Pruner(self._layout)
         self._appender.drain()

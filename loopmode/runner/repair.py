@@ -21,7 +21,7 @@ def repair(run: Run) -> None:
         return
     run.log.recreate()
     run.site.environment.install_loop()
-    run.transcripts.put_back()
+    run.transcripts.recreate()
     sources.learn(run.mask, run.layout, run.site.folder)
     run.delivery.recreate()
     for path, content in run.backups.items():

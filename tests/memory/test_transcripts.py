@@ -148,5 +148,5 @@ def test_it_carries_on_when_its_folder_is_deleted(past):
     shutil.rmtree(past.layout.root)
     assert past.transcripts.add("check", "while it was gone") == "1.4"
     past.layout.create()
-    past.transcripts.put_back()
+    past.transcripts.recreate()
     assert [found.id for found in past.search("while it was gone")] == ["1.4"]
