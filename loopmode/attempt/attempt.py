@@ -14,6 +14,7 @@ from loopmode.attempt.site import Site
 from loopmode.core import markers
 from loopmode.core.errors import UsageError
 from loopmode.core.records import Failure, TurnEnd
+from loopmode.process.spawn import KeeperError
 from loopmode.turn.driver import Turn, TurnListener
 from loopmode.turn.result import reply_of, result_of
 
@@ -40,6 +41,8 @@ def work(job: Job, site: Site, listener: AttemptListener) -> TurnEnd:
     )
     try:
         agent = site.standby.take(adapter, job.prompt.text, pty=job.agent.pty)
+    except KeeperError:
+        raise  # A fault of ours is no failure of the agent's.
     except (OSError, UsageError) as error:
         failure = Failure("fatal", f"the agent could not start: {error}", fix="`loop doctor` checks the setup.")
         return TurnEnd(iteration=start.iteration, after=start.before, failure=failure)
@@ -62,5 +65,5 @@ def judge(job: Job, site: Site, end: TurnEnd, current: str | None = None) -> Res
     run = site.checker.check(job.settings, iteration, current)
     verified = {spec: site.checker.verify(command, job.settings, iteration) for spec, command in job.verify.items()}
     if verified:
-        run = replace(run, tree=site.snapshot())
+        run = replace(run, tree=site.checker.snapshot_after_commands(job.settings))
     return Result(end=end, run=run, verified=verified)

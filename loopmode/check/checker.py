@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from loopmode.check.command import run_check
 from loopmode.check.protection import Protection
+from loopmode.core.errors import Stopped
 from loopmode.core.records import Check
 from loopmode.core.settings import Settings
 from loopmode.core.text import plain, some
@@ -33,16 +34,37 @@ class Checker:
         mask: Callable[[str], str],
     ) -> None:
         self.protection = Protection(workspace)
+        self._told: set[str] = set()
         self._workspace, self._commands, self._environment, self._mask = workspace, commands, environment, mask
 
     def check(self, settings: Settings, iteration: int, current: str | None = None) -> CheckRun:
         """Run the check. `current` is a snapshot of the files as they are, if the caller has one."""
-        put_back = self.protection.put_back(settings)
-        checked = current if current and not put_back else self._workspace.snapshot()
+        checked = self._without_tampering(settings, current)
         if not settings.check:
             return CheckRun(Check(), "", checked, checked)
-        check, output = self._run(settings.check, settings, iteration)
-        return CheckRun(check, output, checked, self._workspace.snapshot())
+        try:
+            check, output = self._run(settings.check, settings, iteration)
+        except Stopped:
+            self.protection.put_back(settings)
+            raise
+        return CheckRun(check, output, checked, self.snapshot_after_commands(settings))
+
+    def snapshot_after_commands(self, settings: Settings) -> str:
+        """Take a snapshot after the project's code has run, putting back any protected file that it changed.
+
+        Left as it is, such a change would later be taken for the operator's.
+        """
+        return self._without_tampering(settings, self._workspace.snapshot(), tell=True)
+
+    def _without_tampering(self, settings: Settings, current: str | None, *, tell: bool = False) -> str:
+        put_back = self.protection.put_back(settings, current)
+        if tell and not self._told.issuperset(put_back):
+            self._told.update(put_back)
+            self._workspace.notice(
+                f"Put back {some(put_back)}, which is protected and changed while the check ran. "
+                "To change it yourself, edit it between turns, or `loop stop` first."
+            )
+        return current if current and not put_back else self._workspace.snapshot()
 
     def verify(self, command: str, settings: Settings, iteration: int) -> Check:
         """Run a spec's --verify command, once."""

@@ -1,41 +1,22 @@
 """Runs the check and reads its result: pass, fail or error, and perhaps a score."""
 
-import codecs
 import signal
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from loopmode.check.score import ScoreReader, median
+from loopmode.check.output import CheckOutput
+from loopmode.check.score import median
 from loopmode.core.durations import show_duration
 from loopmode.core.records import Check, CheckStatus
 from loopmode.core.settings import Settings
-from loopmode.core.text import head, plain, tail
 from loopmode.process.commands import Commands
-from loopmode.process.spawn import Stderr, Stdout, shell
+from loopmode.process.spawn import KeeperError, shell
 
-OUTPUT_CHARACTERS = 2_000
-EXCERPT_CHARACTERS = 32_000
-_KEPT_CHARACTERS = 2 * EXCERPT_CHARACTERS  # So that a secret across the excerpt's start is still whole when masked.
 _CANNOT_RUN = {126: "the command is not executable", 127: "the command was not found"}
 # A shell reports a killed command as 128 + n. Other such codes are more likely a count of failures.
 _KILLS = (signal.SIGHUP, signal.SIGINT, signal.SIGABRT, signal.SIGBUS, signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM)
-
-
-class _Output:
-    def __init__(self, score_regex: str | None) -> None:
-        self.reader = ScoreReader(score_regex)
-        self._decoders = {kind: codecs.getincrementaldecoder("utf-8-sig")("replace") for kind in (Stdout, Stderr)}
-        self._end = ""
-
-    def add(self, output: Stdout | Stderr) -> None:
-        text = self._decoders[type(output)].decode(output.data)
-        self.reader.feed(text, type(output))
-        self._end = (self._end + text)[-_KEPT_CHARACTERS:]
-
-    def excerpt(self, mask: Callable[[str], str]) -> str:
-        return tail(mask(plain(self._end)).strip("\n"), EXCERPT_CHARACTERS)
 
 
 def _status(code: int | None, timeout: float) -> tuple[CheckStatus, str]:
@@ -46,16 +27,6 @@ def _status(code: int | None, timeout: float) -> tuple[CheckStatus, str]:
     if code in _CANNOT_RUN:
         return "error", f"exit {code}: {_CANNOT_RUN[code]}"
     return ("fail", f"exit {code}") if code else ("pass", "")
-
-
-def _result(status: CheckStatus, detail: str, output: _Output, mask: Callable[[str], str]) -> tuple[Check, str]:
-    output.reader.finish()
-    score = None if status == "error" else output.reader.score
-    if status != "error" and (line := output.reader.unreadable):
-        warning = f'"{head(mask(line), 80)}" is not a score: it needs one finite number, such as 1234.5'
-        detail = f"{detail}; {warning}" if detail else warning
-    excerpt = output.excerpt(mask)
-    return Check(check=status, score=score, check_detail=detail, check_output=tail(excerpt, OUTPUT_CHARACTERS)), excerpt
 
 
 def run_check(
@@ -72,24 +43,38 @@ def run_check(
     Of several runs, every one must pass, one error makes the whole an error, and most must give a score.
     """
     began = time.monotonic()
-    scores: list[float] = []
-    shown: tuple[Check, str] = Check(), ""
+    scored: list[Check] = []
+    shown, excerpt = Check(), ""
     for _ in range(settings.check_runs):
-        output = _Output(settings.score_regex)
-        try:
-            code = commands.run(
-                shell(command), cwd=folder, env=env, timeout=settings.check_timeout, on_output=output.add
-            )
-        except OSError as error:
-            latest = _result("error", f"could not be started: {error}", output, mask)
-        else:
-            latest = _result(*_status(code, settings.check_timeout), output, mask)
-        if latest[0].check != "pass" or shown[0].check != "fail":
-            shown = latest
-        if latest[0].check == "error":
-            scores.clear()
+        check, output = _run_once(commands, command, settings, folder, env, mask)
+        if check.check != "pass" or shown.check != "fail":
+            shown, excerpt = check, output
+        if check.check == "error":
+            scored.clear()
             break
-        if latest[0].score is not None:
-            scores.append(latest[0].score)
-    score = median(scores) if 2 * len(scores) > settings.check_runs else None
-    return replace(shown[0], score=score, check_seconds=round(time.monotonic() - began, 3)), shown[1]
+        if check.score is not None:
+            scored.append(check)
+    if 2 * len(scored) > settings.check_runs:
+        score = median([check.score for check in scored if check.score is not None])
+        shown = replace(shown, score=score, score_source=scored[-1].score_source)
+    else:
+        shown = replace(shown, score=None, score_source=None)
+    return replace(shown, check_seconds=round(time.monotonic() - began, 3)), excerpt
+
+
+def _run_once(
+    commands: Commands,
+    command: str,
+    settings: Settings,
+    folder: Path,
+    env: Mapping[str, str],
+    mask: Callable[[str], str],
+) -> tuple[Check, str]:
+    output = CheckOutput(command, settings, mask)
+    try:
+        code = commands.run(shell(command), cwd=folder, env=env, timeout=settings.check_timeout, on_output=output.add)
+    except KeeperError:
+        raise  # A fault of ours is no result of the check's.
+    except OSError as error:
+        return output.result("error", f"could not be started: {error}")
+    return output.result(*_status(code, settings.check_timeout))

@@ -1,21 +1,23 @@
-"""Keeps the check's script, and whatever `--protect` names, as the operator left them."""
+"""Keeps the check's judging scripts, the tests that `prepare` wrote and what `--protect` names as they were left."""
 
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loopmode.check.scripts import SUFFIXES, check_scripts
+from loopmode.check.scripts import SUFFIXES, Programs
 from loopmode.core.paths import Change, is_cache, is_own, literal_start, matches, parents
 from loopmode.core.settings import Settings
 from loopmode.core.text import some
 from loopmode.files import checkout, own_output
-from loopmode.files.snapshots import EMPTY
+from loopmode.files.snapshots import EMPTY, Lost
 from loopmode.files.workspace import Workspace
-from loopmode.store.documents import Document
+from loopmode.store.documents import Document, read_text
 from loopmode.store.layout import SitePaths
 
+SCRIPT_BYTES = 200_000  # What a larger script starts is not looked for.
 SPARE_COPY_BYTES = 4_000_000  # Kept in memory, for an agent that deletes `.loop/` as well.
 
 
@@ -27,24 +29,43 @@ class Reference:
     globs: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # Path -> entry.
     stuck: dict[str, str | None] = field(default_factory=dict)  # Path -> the entry that could not be replaced.
+    prepared: tuple[str, ...] = ()  # The tests that `prepare` wrote.
+    edition: str = ""  # Changes whenever the operator changes a protected file, which starts a new scale.
 
 
 def stored_reference(paths: SitePaths) -> Document[Reference]:
     return Document(paths.protected, Reference)
 
 
+def programs_of(command: str | None, folder: Path) -> Programs:
+    """What a check command starts in this folder."""
+    programs = Programs(lambda path: _is_script(folder / path), lambda path: _read_script(folder / path))
+    programs.follow(command or "")
+    return programs
+
+
 def scripts_of(command: str | None, folder: Path) -> list[str]:
-    return check_scripts(command or "", lambda path: _is_script(folder / path))
+    """The scripts that a check command starts, and that judge the work."""
+    return programs_of(command, folder).judges
+
+
+def _read_script(file: Path) -> str | None:
+    with suppress(OSError):
+        if file.is_file():
+            return read_text(file) if file.stat().st_size <= SCRIPT_BYTES else ""
+    return None
 
 
 def _is_script(file: Path) -> bool:
     with suppress(OSError):
         if not file.is_file():
             return False
-        if file.suffix.lower() in SUFFIXES or (not file.suffix and os.access(file, os.X_OK)):
+        if file.suffix.lower() in SUFFIXES:
             return True
         with file.open("rb") as opened:
-            return opened.read(2) == b"#!"
+            start = opened.read(512)
+        # A compiled program is the build's product, and is not kept from changing.
+        return start.startswith(b"#!") or (not file.suffix and os.access(file, os.X_OK) and b"\0" not in start)
     return False
 
 
@@ -62,6 +83,10 @@ class Protection:
     def paths(self) -> list[str]:
         return sorted(self._reference.files)
 
+    @property
+    def edition(self) -> str:
+        return self._reference.edition
+
     def entries(self) -> dict[str, str]:
         return dict(self._reference.files)
 
@@ -70,11 +95,14 @@ class Protection:
         stuck = self._reference.stuck
         return sorted(path for path in stuck if checkout.entry_on_disk(self._folder, path) == stuck[path])
 
-    def refresh(self, settings: Settings) -> list[str]:
-        """Protect the files as they are now, and return their paths."""
+    def refresh(self, settings: Settings, prepared: Iterable[str] = ()) -> list[str]:
+        """Protect the files as they are now, and return their paths. `prepared` are tests to protect from now on."""
         tree = self._workspace.snapshot()
         globs = tuple(glob.removeprefix(f"{self._folder}/") for glob in settings.protect)
         paths = {*self._existing_scripts(settings), *(self._matching(tree, globs) if globs else ())}
+        prepared = tuple(sorted({*self._reference.prepared, *prepared}))
+        if not settings.no_protect:
+            paths.update(path for path in prepared if (self._folder / path).is_file())
         if unmatched := [glob for glob in globs if not any(matches(path, [glob]) for path in paths)]:
             self._notice(f"--protect matches no file: {some(unmatched)}")
         # What the agent left in the way is no edit of the operator's.
@@ -82,12 +110,18 @@ class Protection:
         stuck = {path: old.stuck[path] for path in self.tampered() if path in paths or old.stuck[path] is None}
         stuck = {path: entry for path, entry in stuck.items() if self._snapshots.has(old.files.get(path, EMPTY))}
         files = {path: entry for path, entry in old.files.items() if path in stuck}
-        self._reference = Reference(tree, globs, files, stuck)
+        self._reference = Reference(tree, globs, files, stuck, prepared, old.edition)
         self._add(paths - stuck.keys())
+        if self._was_edited_since(old):
+            self._reference.edition = hashlib.sha256(repr(sorted(self.entries().items())).encode()).hexdigest()[:12]
+            self._document.write(self._reference)
         return self.paths()
 
-    def put_back(self, settings: Settings) -> list[str]:
-        """Undo every change to a protected file, and return the paths. A script that has appeared becomes protected."""
+    def put_back(self, settings: Settings, current: str | None = None) -> list[str]:
+        """Undo every change to a protected file, and return the paths. A script that has appeared becomes protected.
+
+        `current` is a snapshot of the files as they are, if the caller has one.
+        """
         if not self._document.path.exists():
             self._workspace.paths.create()
             self._recover()
@@ -96,7 +130,7 @@ class Protection:
         applied = checkout.Applied()
         if self._reference.globs or any(checkout.entry_on_disk(self._folder, path) != files[path] for path in files):
             # The snapshot comes first, so that it holds whatever is about to be replaced.
-            tree = self._workspace.snapshot()
+            tree = current or self._workspace.snapshot()
             applied = checkout.apply(self._folder, self._snapshots, self._tampering(tree, scripts))
             scripts = self._existing_scripts(settings)
         if applied.spared or self._reference.stuck:
@@ -105,6 +139,15 @@ class Protection:
         if (appeared := scripts - files.keys()) and (appeared := appeared - self._capture.withheld()):
             self._add(appeared)
         return applied.done
+
+    def _was_edited_since(self, old: Reference) -> bool:
+        """Whether a file that is or was protected has other contents than when `old` was taken."""
+        with suppress(Lost):
+            for path in old.files.keys() | self._reference.files.keys():
+                then = old.files.get(path) or self._snapshots.entry(old.tree, path)
+                if then != (self._reference.files.get(path) or checkout.entry_on_disk(self._folder, path)):
+                    return True
+        return False
 
     def _tampering(self, tree: str, scripts: set[str]) -> list[Change]:
         files, globs = self._reference.files, self._reference.globs

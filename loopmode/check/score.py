@@ -50,7 +50,10 @@ class _Stream:
 
 
 class ScoreReader:
-    """Keeps the last score. Each stream has its own lines, so that a progress bar on one cannot spoil the other's."""
+    """Keeps the last score, or none if the last holds no number.
+
+    Each stream has its own lines, so that a progress bar on one cannot spoil the other's.
+    """
 
     def __init__(self, regex: str | None = None) -> None:
         self.score: float | None = None
@@ -63,7 +66,7 @@ class ScoreReader:
         for match in self._streams[stream].feed(text):
             captured = match.groupdict().get("score") or next(filter(None, match.groups()), match[0])
             if (value := parse_number(captured)) is None:
-                self._unreadable = match[0]
+                self.score, self._unreadable = None, match[0]
             else:
                 self.score, self._unreadable = value, None
 
@@ -74,5 +77,5 @@ class ScoreReader:
 
     @property
     def unreadable(self) -> str | None:
-        """What looked like a score, came after the last real one, and held no finite number."""
+        """The last thing that looked like a score, if it held no finite number."""
         return self._unreadable and one_line(self._unreadable, OVERLAP)

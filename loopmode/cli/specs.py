@@ -97,7 +97,9 @@ def set_spec(
     """Say how far a spec is met, with evidence."""
     from loopmode.specs import specs
 
-    changed = specs.set_status(_layout(create=True), spec_id, status, evidence, code or (), test or ())
+    changed = specs.set_status(
+        _layout(create=True), spec_id, status, evidence, code or (), test or (), by_agent=_author() == "agent"
+    )
     print(f"{changed.id} is {changed.status}.")
 
 

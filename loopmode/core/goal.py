@@ -22,6 +22,11 @@ def split_criteria(goal: str) -> tuple[str, str]:
     return objective.strip(), "".join(criteria).strip()
 
 
+def states_criteria(text: str) -> bool:
+    """Whether a goal has `Done when:` criteria, or a list of tasks."""
+    return bool(re.search(r"(?im)\bDone when:|^#+ *Done when\b|^\s*(?:[-*+]|\d+[.)]) +\[[ x]\]|\"userStories\"", text))
+
+
 def goal_from_file(name: str, content: str) -> str:
     """A title for a run whose goal is a file: its first paragraph. Prompts carry the file's current text."""
     paragraphs = re.split(r"\n\s*\n", re.sub(r"(?m)^#.*$", "", checked_goal(content)).strip())

@@ -7,6 +7,7 @@ from loopmode.core.records import Claim
 
 NAMES = ("LOOP_DONE", "LOOP_BLOCKED", "GOAL_READY", "CHECK", "NEXT")
 MAX_LENGTH = 1000
+_PROMISE = re.compile(r"^[ \t]*<promise>COMPLETE</promise>[ \t]*$", re.MULTILINE)  # Other runners' LOOP_DONE.
 
 
 def find_all(reply: str, name: str) -> list[str]:
@@ -20,7 +21,10 @@ def find_all(reply: str, name: str) -> list[str]:
 
 
 def read_markers(reply: str) -> dict[str, str]:
-    return {name: found[-1] for name in NAMES if (found := find_all(reply, name))}
+    markers = {name: found[-1] for name in NAMES if (found := find_all(reply, name))}
+    if _PROMISE.search(reply):
+        markers.setdefault("LOOP_DONE", "")
+    return markers
 
 
 def read_claims(reply: str) -> tuple[Claim, ...]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-NOTES = ("PROGRESS.md", "IMPROVEMENTS.md", "ASSUMPTIONS.md")
+NOTES = ("PROGRESS.md", "IMPROVEMENTS.md", "ASSUMPTIONS.md", "progress.txt", "results.tsv")
 TEMPORARY_PREFIX = ".loop-tmp-"
 
 # Each of these matches one part of a path, and means the same to git's ignore rules as to `fnmatch`.
@@ -55,6 +55,11 @@ def is_cache(path: str) -> bool:
 
 def is_secret(path: str) -> bool:
     return has_part(path, SECRETS) and not _any_of(_NO_SECRETS).match(path)
+
+
+def is_note(path: str, more: Iterable[str] = ()) -> bool:
+    """Whether a file is one of the agent's notes. `more` are the globs of the `notes` setting."""
+    return path in NOTES or matches(path, more)
 
 
 def is_ignore_file(path: str) -> bool:

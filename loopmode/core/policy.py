@@ -3,6 +3,8 @@
 Evidence, not claims: the check and the files decide the outcome, and the agent's markers only choose what it is asked
 next. So no marker can clear a streak, hide a regression or end a run on its own.
 
+`ranking` compares results, `measuring` says how far one can be trusted, and `completion` when the run is over.
+
 `decide` returns the iteration's log record. Folding that record into the state is the only way in which a decision
 takes effect, which is why a resumed run carries on exactly where it was. `plan` then reads the state for the next turn.
 
@@ -14,11 +16,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
-from loopmode.core import text
+from loopmode.core import completion, ranking, text
 from loopmode.core.backoff import doubled
-from loopmode.core.records import Check, Iteration, Lane, Outcome, Reason, Role, TurnEnd, TurnStart
+from loopmode.core.completion import Requirements
+from loopmode.core.measuring import Measured
+from loopmode.core.records import Alarm, Check, CheckDown, Iteration, Lane, Outcome, Reason, Role, TurnEnd, TurnStart
 from loopmode.core.settings import Settings
-from loopmode.core.state import State
+from loopmode.core.state import PATHS_KEPT, State
 from loopmode.core.stuck_signals import stuck_signals
 
 RESCUE_AT, LADDER_PERIOD, HOPELESS_AT = 3, 5, 10
@@ -26,22 +30,26 @@ AUDIT_EVERY = 8
 STUCK_DELAY_MAX_SECONDS, HOPELESS_DELAY_MAX_SECONDS = 60, 1800
 MAX_CONTINUATIONS = 3
 CHECK_ERRORS_TO_NOTIFY = 3
-FILES_NAMED, TESTS_NAMED = 20, 500
+WAITS_FOR_THE_CHECK = 12  # Over half an hour by default. After that the agent is told, in case it can repair it.
+BLOCKED_TO_NOTIFY = 2
+FILES_NAMED = 20
 
 
 @dataclass(frozen=True)
 class Evidence:
     """What the runner found after a turn."""
 
-    check: Check = field(default_factory=Check)
+    measured: Measured = field(default_factory=lambda: Measured(Check()))
     files: tuple[str, ...] = ()  # All that the turn changed.
     new_state: bool = False  # Its work brought the files to a state not seen before.
     returned_to: int | None = None  # Or back to the state of this iteration.
     revertible: bool = False
-    edited_tests: tuple[str, ...] = ()
-    open_musts: bool = False
-    open_feedback: bool = False
-    queued_rows: bool = False
+    doubtful: tuple[str, ...] = ()  # Its changes that call for a review.
+    asked: Requirements = field(default_factory=Requirements)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.new_state and self.returned_to is None
 
 
 @dataclass(frozen=True)
@@ -52,74 +60,117 @@ class Plan:
 
 
 def decide(state: State, turn: TurnStart, end: TurnEnd, found: Evidence, settings: Settings) -> Iteration:
-    check = found.check
-    regression = regression_in(check, state, settings)
-    reverted = settings.keep_best and found.revertible and _made_worse(check, state, settings)
-    new_best = not reverted and is_new_best(check, state, settings)
-    progress = new_best or (found.new_state and not regression and not reverted)
-    repaired = not regression and regression_in(state.check, state, settings)  # Going back is then what was asked for.
-    returned_to = None if repaired else found.returned_to
-    signals = () if progress else stuck_signals(state, end, returned_to=returned_to, review=turn.role == "verify")
-    streak = 0 if progress else state.stuck_streak + bool(signals)
-    outcome: Outcome = "progress" if progress else "regression" if regression else "stuck" if signals else "no_change"
-    iteration = Iteration(
-        **vars(check),
-        iteration=turn.iteration, reason=turn.reasons[0], outcome=outcome, agent=turn.agent,
-        model=end.model or turn.model, new_best=new_best, regression=regression, stuck_streak=streak,
-        alarms=end.alarms + signals, reverted=reverted, summary=_summary(end),
-        files_changed=len(found.files), files=found.files[:FILES_NAMED], tool_calls=end.tool_calls,
-        seconds=round(end.seconds + check.check_seconds, 3), before=turn.before, after=end.after,
-        input_tokens=end.input_tokens, output_tokens=end.output_tokens, cost_usd=end.cost_usd,
-        edited_tests=found.edited_tests[:TESTS_NAMED], blocked=end.markers.get("LOOP_BLOCKED"),
-    )  # fmt: skip
-    claimed = "LOOP_DONE" in end.markers
-    verdict = None if reverted else _completion(state, turn, claimed, found, settings)
+    state = replace(state, noise=found.measured.noise or state.noise)
+    iteration = _judged(state, turn, end, found, settings)
+    check, claimed = found.measured.check, "LOOP_DONE" in end.markers
+    verdict = None
+    if not iteration.reverted:
+        doubtful = bool(found.doubtful)
+        verdict = completion.verdict(state, settings, check, turn.role, found.asked, claimed=claimed, doubtful=doubtful)
     if verdict == "done":
         return replace(iteration, done=True)
     due = _due(state, turn, iteration, settings)
     if verdict == "verify":
         due.add("verify")
-    if claimed and not (settings.has_end and _goal_met(check, settings) and not _lost_its_pass(check, state)):
+    is_met = ranking.goal_met(check, settings) and not ranking.lost_its_pass(check, state)
+    if claimed and not (settings.has_end and is_met):
         due.add("check_failed" if settings.has_end or check.check in ("fail", "error") else "improve")
-    wait = max(settings.delay, stuck_delay(streak, settings) if signals else 0)
-    return replace(iteration, next=_in_order(due), wait_seconds=wait)
+    return replace(iteration, next=_in_order(due), wait_seconds=_wait_after(state, iteration, settings))
+
+
+def wait_for_check(state: State, turn: TurnStart, check: Check, settings: Settings) -> CheckDown:
+    """The wait before a turn is judged again, when the check is broken whatever the files."""
+    message = text.one_line(f"{check.check_detail}: {text.tail(check.check_output, 200)}".strip(": "), 300)
+    wait = doubled(settings.backoff_base, state.check_downs, settings.backoff_max)
+    return CheckDown(iteration=turn.iteration, message=message, wait_seconds=wait)
+
+
+def is_reverted(state: State, found: Evidence, settings: Settings) -> bool:
+    measured = found.measured
+    if not (settings.keep_best and found.revertible) or measured.is_down:
+        return False
+    if measured.rank:
+        return measured.rank == "worse"
+    return ranking.made_worse(measured.check, replace(state, noise=measured.noise or state.noise), settings)
+
+
+def _judged(state: State, turn: TurnStart, end: TurnEnd, found: Evidence, settings: Settings) -> Iteration:
+    """An iteration's record, without what it asks of the next turn."""
+    check, rank = found.measured.check, found.measured.rank
+    was_regressed = bool(ranking.regression_in(state.check, state, settings))
+    reverted = is_reverted(state, found, settings)
+    if rank in ("better", "same") and not was_regressed and not ranking.lost_its_pass(check, state):
+        new_best, regression = rank == "better", None  # Readings side by side outrank one from another time.
+    else:
+        new_best = not reverted and ranking.is_new_best(check, state, settings)
+        regression = ranking.regression_in(check, state, settings)
+    progress = new_best or (found.new_state and not regression and not reverted)
+
+    signals: tuple[Alarm, ...] = ()
+    is_new_experiment = reverted and found.new_state and end.cut is None
+    if not (progress or is_new_experiment):
+        returned_to = None if was_regressed and not regression else found.returned_to  # A repair may well go back.
+        signals = stuck_signals(state, end, returned_to=returned_to, review=turn.role == "verify", idle=found.is_idle)
+    outcome: Outcome = "progress" if progress else "regression" if regression else "stuck" if signals else "no_change"
+    return Iteration(
+        **vars(check),
+        iteration=turn.iteration,
+        reason=turn.reasons[0],
+        outcome=outcome,
+        agent=turn.agent,
+        model=end.model or turn.model,
+        new_best=new_best,
+        regression=regression,
+        stuck_streak=0 if progress else state.stuck_streak + bool(signals),
+        alarms=end.alarms + signals,
+        reverted=reverted,
+        summary=_summary(end),
+        files_changed=len(found.files),
+        files=found.files[:FILES_NAMED],
+        tool_calls=end.tool_calls,
+        seconds=round(end.seconds + check.check_seconds, 3),
+        before=turn.before,
+        after=end.after,
+        input_tokens=end.input_tokens,
+        output_tokens=end.output_tokens,
+        cost_usd=end.cost_usd,
+        idle=found.is_idle and not progress,
+        noise=found.measured.noise,
+        doubtful=() if reverted else found.doubtful[:PATHS_KEPT],
+        blocked=end.markers.get("LOOP_BLOCKED"),
+    )
+
+
+def _wait_after(state: State, iteration: Iteration, settings: Settings) -> float:
+    waits = [settings.delay]
+    if iteration.stuck_streak > state.stuck_streak:
+        waits.append(stuck_delay(iteration.stuck_streak, settings))
+    if iteration.blocked is not None and state.blocked_streak and iteration.outcome != "progress":
+        # Only a person can help, so the waits grow faster than a stuck agent's.
+        waits.append(doubled(settings.stuck_delay, 2 * state.blocked_streak, HOPELESS_DELAY_MAX_SECONDS))
+    return max(waits)
 
 
 def plan(state: State, settings: Settings, now: float, lanes: Collection[Lane] = ()) -> Plan:
-    """`lanes` are those of the operator's rows that go with this turn."""
+    """What the next turn is for, and who takes it. `lanes` are those of the operator's rows that go with it."""
     due = set(state.due) if state.baseline else {"first"}
     due.discard("regression")  # The user may have repaired one since, or made one.
-    if regression_in(state.check, state, settings):
+    if ranking.regression_in(state.check, state, settings):
         due.add("regression")
     if lanes:
         due.add("operator")
-    if "follow_up" in lanes or not settings.has_end:
+    if "follow_up" in lanes or not settings.has_end or settings.review == "never":
         due.discard("verify")  # There is more to do first.
     if "verify" in due:
         due -= {"rescue", "reset", "stuck", "audit"}  # A reviewer must be free to change nothing. The ladder waits.
     if state.failure:
         due.add("recover")
-    role: Role = "verify" if "verify" in due else "rescue" if "rescue" in due else "run"
+    # A failure may have been the rescue model's, and then the normal one goes next.
+    audits_a_failure = "audit" in due and state.check.check in ("fail", "error") and not state.failure
+    is_rescue = "rescue" in due or (audits_a_failure and _has_rescuer(settings))
+    role: Role = "verify" if "verify" in due else "rescue" if is_rescue else "run"
     fallback = role != "rescue" and now < (state.fallback_until or 0)
     return Plan(_in_order(due) or ("continue",), role, fallback)
-
-
-def is_new_best(check: Check, state: State, settings: Settings) -> bool:
-    """Not by breaking the check: the fastest program is one that gives the wrong answer."""
-    return not _lost_its_pass(check, state) and _beats(check.score, state.best_score, settings)
-
-
-def regression_in(check: Check, state: State, settings: Settings) -> str | None:
-    if _lost_its_pass(check, state):
-        return "the check passed before, and no longer does"
-    if state.best_score is None:
-        return None
-    best = f"the best, {text.number(state.best_score)} (iteration {state.best_iteration})"
-    if check.score is None:
-        return f"the check gave no score to set beside {best}"
-    if _beats(state.best_score, check.score, settings):
-        return f"the score, {text.number(check.score)}, is {'above' if settings.minimize else 'below'} {best}"
-    return None
 
 
 def compaction_due(before: State, after: State) -> str | None:
@@ -150,51 +201,11 @@ def stuck_delay(streak: int, settings: Settings) -> float:
 
 def no_better_for(state: State) -> int:
     """Iterations without a better score or, where there is no score, without progress."""
-    return state.since_progress if state.best_score is None else state.since_best
+    return state.since_best if ranking.has_score_to_improve(state) else state.since_progress
 
 
-def _lost_its_pass(check: Check, state: State) -> bool:
-    return state.has_passed and check.check != "pass"
-
-
-def _beats(score: float | None, other: float | None, settings: Settings) -> bool:
-    if score is None or other is None:
-        return score is not None
-    gain = other - score if settings.minimize else score - other
-    # In binary, 100.2 - 99.9 is a hair over a tolerance of 0.3.
-    return gain > settings.tolerance * (1 + 1e-9)
-
-
-def _made_worse(check: Check, state: State, settings: Settings) -> bool:
-    """Compared with the files just before the turn too, so that a partial repair of the user's slip is kept."""
-    if check.check == "error":
-        return state.check.check != "error"
-    if not regression_in(check, state, settings):
-        return False
-    if not regression_in(state.check, state, settings):
-        return True
-    return _beats(state.check.score, check.score, settings) or (state.check.check, check.check) == ("pass", "fail")
-
-
-def _goal_met(check: Check, settings: Settings) -> bool:
-    if settings.target is None:
-        return check.check in ("pass", None)
-    if check.score is None:
-        return False
-    return check.score <= settings.target if settings.minimize else check.score >= settings.target
-
-
-def _completion(state: State, turn: TurnStart, claimed: bool, found: Evidence, settings: Settings) -> str | None:
-    """Either "done", or "verify" where a pass proves too little, or None."""
-    if not settings.has_end or not _goal_met(found.check, settings) or found.queued_rows:
-        return None
-    if _lost_its_pass(found.check, state):
-        return None
-    if turn.role == "verify":
-        return "done" if claimed and not found.open_musts else None
-    if _goal_met(state.first_check, settings):
-        return "verify" if claimed else None
-    return "verify" if found.edited_tests or found.open_musts or found.open_feedback else "done"
+def _has_rescuer(settings: Settings) -> bool:
+    return bool(settings.rescue_model or settings.rescue_agent)
 
 
 def _due(state: State, turn: TurnStart, iteration: Iteration, settings: Settings) -> set[str]:
@@ -208,8 +219,8 @@ def _due(state: State, turn: TurnStart, iteration: Iteration, settings: Settings
     if iteration.stuck_streak > state.stuck_streak:
         due.add("stuck")
         if iteration.stuck_streak % LADDER_PERIOD == RESCUE_AT:
-            due.add("rescue" if settings.rescue_model or settings.rescue_agent else "reset")
-    better = iteration.new_best if state.best_score is not None else iteration.outcome == "progress"
+            due.add("rescue" if _has_rescuer(settings) else "reset")
+    better = iteration.new_best if ranking.has_score_to_improve(state) else iteration.outcome == "progress"
     if not better and (no_better_for(state) + 1) % AUDIT_EVERY == 0:
         due.add("audit")
     return due

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
+from loopmode.core.counts import Counts
 from loopmode.core.events import FailureClass
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ Reason = Literal[  # In the order in which the log names them.
     "check_failed", "unblock", "improve", "audit", "first", "continue",
 ]  # fmt: skip
 Lane = Literal["steer", "follow_up"]
-Alert = Literal["stuck", "fatal", "check", "disk"]
+Alert = Literal["stuck", "fatal", "check", "disk", "blocked"]
 Cut = Literal["runaway", "guardian", "timeout", "steer", "stop", "crash"]
 
 
@@ -72,7 +73,28 @@ class Check:
     score: float | None = None
     check_detail: str = ""  # "exit 1", "timed out after 2m", or why a score was not read.
     check_output: str = ""  # Its end.
-    check_seconds: float = 0
+    check_seconds: float = 0  # Of all its runs on these files.
+    counts: Counts | None = None  # From the tools' own summaries, whether or not they give the score.
+    score_source: Verbatim | None = None  # "regex", "SCORE", "METRIC name", "hyperfine" or "counts".
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the score is only a count of tests or problems."""
+        return self.score_source == "counts"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noise:
+    """What running the check again on the same files has shown."""
+
+    differences: tuple[float, ...] = ()  # Between one score and the next, for the latest repeats.
+    flaky: bool = False  # The same files have both passed and failed.
+    repeated_at: int = 0  # The iteration of the latest repeat.
+    seconds: float = 0  # Spent on repeats.
+
+    @property
+    def is_noisy(self) -> bool:
+        return self.flaky or any(self.differences)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +130,7 @@ class Baseline(Check):
     """The check before the first turn."""
 
     iteration: int = 0
+    noise: Noise | None = None
     tree: Verbatim
     scale: Verbatim = ""  # Scores are comparable only while this stays the same.
     check_writes: tuple[str, ...] = ()
@@ -115,11 +138,42 @@ class Baseline(Check):
 
 @dataclass(frozen=True, kw_only=True)
 class Recheck(Check):
-    """The check between turns, because the files or the check were changed."""
+    """The check between turns, because the files or the check were changed, or to measure the best again."""
 
+    noise: Noise | None = None
     tree: Verbatim
     scale: Verbatim = ""
     new_best: bool = False
+    remeasured: bool = False  # The files are the best's, and this result replaces the one that they had.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Swap:
+    """The files from before a turn are about to be swapped in to be measured or, once `over`, are out again."""
+
+    iteration: int
+    candidate: Verbatim  # The snapshot to come back to.
+    over: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckDown:
+    """The check fails on the files from before the turn too, so the turn is judged after a wait."""
+
+    iteration: int
+    message: str
+    wait_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restored:
+    """`loop restore` went back to an iteration, and to the best as it was then."""
+
+    iteration: int
+    scale: Verbatim | None
+    best: Check
+    best_iteration: int | None
+    best_tree: Verbatim
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,8 +242,13 @@ class Iteration(Check, Spend):
     tree: Verbatim = ""  # The files once the check, and any revert, were done.
     fingerprint: Verbatim = ""  # Of the work alone; see `files.fingerprint`.
     check_writes: tuple[str, ...] = ()
+    idle: bool = False  # It changed nothing that counts as work.
     rewritten: bool = False  # A file that the turn changed was changed again during the check.
-    edited_tests: tuple[str, ...] = ()
+    noise: Noise | None = None  # If the check was repeated.
+    doubtful: tuple[str, ...] | None = None  # Its changes that call for a review.
+    added_tests: dict[Verbatim, Verbatim] = dataclasses.field(default_factory=dict)  # Path -> entry.
+    edited_tests: tuple[str, ...] = ()  # In the whole run.
+    changed_programs: tuple[str, ...] = ()  # For a new best: what the check runs, and turns have changed.
     blocked: str | None = None  # The rest of a LOOP_BLOCKED line.
     commit: Verbatim | None = None
     commit_refused: str | None = None
@@ -290,13 +349,14 @@ class Stop:
 
 Record = (
     Goal | Start | Baseline | Recheck | TurnStart | TurnEnd | Iteration | Failed | Dropped
-    | Steering | Checkpoint | Compaction | Reload | Retry | Notice | Stop
+    | Swap | CheckDown | Restored | Steering | Checkpoint | Compaction | Reload | Retry | Notice | Stop
 )  # fmt: skip
 
 EVENTS: dict[str, type[Record]] = {
     "goal": Goal, "start": Start, "baseline": Baseline, "recheck": Recheck, "turn": TurnStart, "turn_end": TurnEnd,
     "iteration": Iteration, "error": Failed, "dropped": Dropped, "steering": Steering, "checkpoint": Checkpoint,
     "compaction": Compaction, "reload": Reload, "retry": Retry, "notice": Notice, "stop": Stop,
+    "swap": Swap, "check_down": CheckDown, "restored": Restored,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in EVENTS.items()}
 

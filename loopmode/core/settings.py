@@ -29,12 +29,16 @@ def _duration(default: float | None, help: str, panel: str = "", bounds: dict[st
 class Settings:
     check: str | None = _setting(None, "Shell command that judges the work: exit 0 passes.", CHECK, "CMD")
     check_timeout: Seconds = _duration(120, "Longest that one run of the check may take.", CHECK)
-    check_runs: int = _setting(1, "Run the check N times; the median score counts.", CHECK, "N", _POSITIVE)
     minimize: bool = _setting(False, "A lower score is better.", CHECK)
-    score_regex: str | None = _setting(None, "Read the score from this, not from `SCORE: n`.", CHECK, "REGEX")
-    tolerance: float = _setting(0, "Score changes up to this size are noise.", CHECK, "X", _NOT_NEGATIVE)
+    metric: str | None = _setting(None, "Which `METRIC name=value` line is the score.", CHECK, "NAME")
+    score_regex: str | None = _setting(None, "Read the score from this, and from nothing else.", CHECK, "REGEX")
+    check_runs: int = _setting(1, "Always run the check N times; the median counts.", CHECK, "N", _POSITIVE)
+    tolerance: float = _setting(0, "Take score changes up to this size for noise.", CHECK, "X", _NOT_NEGATIVE)
     protect: tuple[str, ...] = _setting((), "Put these files back before each check. Repeatable.", CHECK, "GLOB")
-    no_protect: bool = _setting(False, "Let the agent edit the check's script.", CHECK)
+    no_protect: bool = _setting(False, "Let the agent edit the check's scripts.", CHECK)
+    review: Literal["auto", "always", "never"] = _setting(
+        "auto", "Review the work before completing: when in doubt, or as said.", CHECK, "auto|always|never"
+    )
 
     until_done: bool = _setting(False, "Stop on verified completion. The default is endless.", LIMITS)
     target: float | None = _setting(None, "Like --until-done, but done means this score.", LIMITS, "X")
@@ -51,7 +55,7 @@ class Settings:
     agent_arg: tuple[str, ...] = _setting((), "One more argument for the agent. Repeatable.", AGENT, "ARG")
     pty: bool = _setting(False, "Run the command under a terminal.", AGENT)
     context: Literal["fresh", "keep"] = _setting("fresh", "New conversation each turn, or one.", AGENT, "fresh|keep")
-    rescue_model: str | None = _setting(None, "Takes one turn when the run is stuck.", AGENT, "MODEL")
+    rescue_model: str | None = _setting(None, "Takes one turn when the run is stuck, and reviews.", AGENT, "MODEL")
     rescue_agent: str | None = _setting(None, "The agent for that turn.", AGENT, "AGENT")
     fallback_model: str | None = _setting(None, "Works while the main one waits out a limit.", AGENT, "MODEL")
     fallback_agent: str | None = _setting(None, "The agent for those turns.", AGENT, "AGENT")
@@ -72,6 +76,7 @@ class Settings:
     fatal_patterns: tuple[str, ...] = _setting((), "More error messages that need a person.", "", "REGEX")
     overflow_patterns: tuple[str, ...] = _setting((), "More error messages that mean a full context.", "", "REGEX")
     allow_overage: bool = _setting(False, "Carry on when a subscription tips into paid overage.")
+    notes: tuple[str, ...] = _setting((), "More files that are notes: never progress, never reverted.", "", "GLOB")
     stuck_delay: Seconds = _duration(2, "Wait after a first stuck iteration. It doubles.", "", _NOT_NEGATIVE)
     turn_timeout: Seconds = _duration(7200, "Longest turn.")
     idle_timeout: Seconds = _duration(1800, "Longest silence while no tool is running.")

@@ -8,11 +8,25 @@ from typing import TypeVar
 
 from loopmode.core import records
 from loopmode.core.events import Usage
-from loopmode.core.records import Alarm, Check, Entry, Failed, Iteration, Phase, Reason, Spend, TurnEnd, TurnStart
+from loopmode.core.records import (
+    Alarm,
+    Check,
+    Entry,
+    Failed,
+    Iteration,
+    Noise,
+    Phase,
+    Reason,
+    Spend,
+    TurnEnd,
+    TurnStart,
+)
+from loopmode.core.text import head
 
 RUNNING: tuple[Phase, ...] = ("preparing", "working", "checking", "waiting")
 RECENT = 8  # Iterations that the stuck signals and the recap look back over.
 PENALTY_TURNS = 3
+PATHS_KEPT, REQUESTS_KEPT, REQUEST_CHARACTERS = 500, 20, 1000
 N = TypeVar("N", int, float)
 
 
@@ -45,6 +59,7 @@ class LastIteration:
     commit_refused: str | None = None
     failed_review: str | None = None  # The reviewer's reply.
     truncated: str | None = None
+    restored: int | None = None  # The iteration that the operator has gone back to since.
 
 
 @dataclass(frozen=True)
@@ -73,23 +88,36 @@ class State:
     first_check: Check = field(default_factory=Check)  # On this scale.
     check: Check = field(default_factory=Check)  # Of the files as they stand.
     score: float | None = None  # The last one read, so it is stale while the check gives none.
-    best_score: float | None = None
+    best: Check = field(default_factory=Check)
     best_iteration: int | None = None
     best_tree: str = ""
+    best_remeasured: bool = False
+    best_changed_programs: tuple[str, ...] = ()  # What the check runs, and turns had changed when the best was won.
     has_passed: bool = False
+    noise: Noise = field(default_factory=Noise)
+    most_tests: int = 0  # That the check has counted on this scale.
+    first_skipped: int | None = None  # In its first whole count.
+    swap: records.Swap | None = None  # While the files from before the turn may be in place.
+    baseline_time: float = 0
     tree: str = ""
-    judged_tree: str = ""  # As the last iteration left it, whatever has been rechecked since.
     fingerprint: str = ""
     check_writes: tuple[str, ...] = ()
     has_rewritten: bool = False  # Some turn's files were changed again during its check.
     edited_tests: tuple[str, ...] = ()
-    doubtful: tuple[str, ...] = ()  # Protected files that were reloaded while the agent could have edited them.
+    doubtful: tuple[str, ...] = ()  # Files whose changes by kept turns call for a review.
+    added_tests: dict[str, str] = field(default_factory=dict)  # Path -> its entry, as a turn last left it.
+    operator_requests: tuple[str, ...] = ()  # The latest steering and follow-ups, for a reviewer.
+    last_review: str | None = None  # The reply of the latest one that did not confirm the work.
 
     stuck_streak: int = 0
     since_progress: int = 0
     since_best: int = 0
+    reverts_since_best: int = 0
+    idle_streak: int = 0
+    blocked_streak: int = 0
     patient_since: int = 0  # The iteration from which --patience counts.
     check_errors: int = 0
+    check_downs: int = 0  # Waits for the check, in the open turn.
     error_streak: int = 0
     overflow_streak: int = 0
     limit_streak: int = 0
@@ -105,6 +133,10 @@ class State:
     spend: Spend = field(default_factory=Spend)
     seconds: float = 0  # Running time, up to `time`.
     time: float = 0  # Of the last record.
+
+    @property
+    def best_score(self) -> float | None:
+        return self.best.score
 
 
 def _sum(a: N | None, b: N | None) -> N | None:
@@ -145,7 +177,7 @@ def summary_of(it: Iteration) -> IterationSummary:
     )
 
 
-def _check_of(record: Check) -> Check:
+def check_of(record: Check) -> Check:
     return Check(**{part.name: getattr(record, part.name) for part in fields(Check)})
 
 
@@ -159,15 +191,21 @@ def fold(state: State, entry: Entry) -> State:
         case records.Start():
             return _started(state, record)
         case records.Baseline():
-            state = replace(
-                state, baseline=record, judged_tree=record.tree, check_writes=record.check_writes, due=("first",)
-            )
+            state = replace(state, baseline=record, baseline_time=now, check_writes=record.check_writes, due=("first",))
             return _measured(_on_scale(state, record), record, record.tree)
         case records.Recheck():
-            state = _best(state, record, state.iteration, record.tree) if record.new_best else state
-            return _measured(_on_scale(state, record), record, record.tree)
+            return _rechecked(state, record)
+        case records.Swap():
+            return replace(state, swap=None if record.over else record)
+        case records.CheckDown():
+            return _wait(replace(state, check_downs=state.check_downs + 1), now, record.wait_seconds)
+        case records.Restored():
+            return _restored(state, record)
         case records.Reload():
-            return replace(state, doubtful=tuple(sorted({*state.doubtful, *record.doubtful})))
+            return replace(state, doubtful=_joined(state.doubtful, record.doubtful))
+        case records.Steering() if record.lane != "command":
+            requests = dict.fromkeys((*state.operator_requests, head(record.text, REQUEST_CHARACTERS)))
+            return replace(state, operator_requests=tuple(requests)[-REQUESTS_KEPT:])
         case TurnStart():
             phase: Phase = "preparing" if record.role == "prepare" else "working"
             return replace(state, phase=phase, turn=record, turn_end=None, wake_at=None, wait_until=None)
@@ -218,27 +256,72 @@ def _on_scale(state: State, check: records.Baseline | records.Recheck) -> State:
     return replace(
         _best(state, check, state.iteration, check.tree),
         scale=check.scale,
-        first_check=_check_of(check),
+        first_check=check_of(check),
         score=None,
         has_passed=False,
+        noise=Noise(),
+        most_tests=0,
+        first_skipped=None,
         since_best=0,
         due=tuple(reason for reason in state.due if reason != "verify"),
     )
 
 
-def _best(state: State, check: Check, iteration: int, tree: str) -> State:
-    best_iteration = None if check.score is None else iteration
-    return replace(state, best_score=check.score, best_iteration=best_iteration, best_tree=tree)
+def _rechecked(state: State, recheck: records.Recheck) -> State:
+    if recheck.remeasured:
+        state = replace(state, best=check_of(recheck) if recheck.new_best else state.best, best_remeasured=True)
+        if not recheck.new_best:  # The check was down, which says nothing about the files.
+            return replace(state, tree=recheck.tree)
+    elif recheck.new_best:
+        state = _best(state, recheck, state.iteration, recheck.tree)
+    return _measured(_on_scale(state, recheck), recheck, recheck.tree)
 
 
-def _measured(state: State, check: Check, tree: str) -> State:
+def _restored(state: State, restored: records.Restored) -> State:
+    state = _best(state, restored.best, restored.best_iteration or 0, restored.best_tree)
     return replace(
         state,
-        check=_check_of(check),
-        tree=tree,
-        score=state.score if check.score is None else check.score,
-        has_passed=state.has_passed or check.check == "pass",
+        scale=restored.scale,
+        has_passed=restored.best.check == "pass",
+        since_best=0,
+        due=tuple(reason for reason in state.due if reason != "verify"),
+        leftovers=LastIteration(restored=restored.iteration),
     )
+
+
+def _best(state: State, check: Check, iteration: int, tree: str) -> State:
+    """Make a result the best. A failure without a score is as good as none, and is nothing to go back to."""
+    is_worth_keeping = check.score is not None or check.check == "pass"
+    return replace(
+        state,
+        best=check_of(check),
+        best_iteration=iteration if is_worth_keeping else None,
+        best_tree=tree,
+        best_remeasured=False,
+        best_changed_programs=check.changed_programs if isinstance(check, Iteration) else (),
+        reverts_since_best=0,
+    )
+
+
+def _measured(state: State, record: records.Baseline | records.Recheck | Iteration, tree: str) -> State:
+    """Take a result as that of the files as they stand."""
+    counts = record.counts
+    if counts and counts.has_tests:
+        is_first_whole = state.first_skipped is None and not counts.stopped_early
+        first_skipped = counts.skipped if is_first_whole else state.first_skipped
+        state = replace(state, most_tests=max(state.most_tests, counts.total), first_skipped=first_skipped)
+    return replace(
+        state,
+        check=check_of(record),
+        tree=tree,
+        noise=record.noise or state.noise,
+        score=state.score if record.score is None else record.score,
+        has_passed=state.has_passed or record.check == "pass",
+    )
+
+
+def _joined(paths: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*paths, *more)))[:PATHS_KEPT] if more else paths
 
 
 def _turn_ended(state: State, end: TurnEnd) -> State:
@@ -276,7 +359,7 @@ def _counted(state: State, it: Iteration) -> State:
         blocked=it.blocked,
         next_step=end.markers.get("NEXT") if role == "rescue" else None,
         put_back=end.put_back,
-        reverted=(it.regression or it.check_detail) if it.reverted else None,
+        reverted=_why_reverted(it) if it.reverted else None,
         commit_refused=it.commit_refused,
         failed_review=end.reply if role == "verify" and end.ran_its_course and "LOOP_DONE" not in end.markers else None,
         truncated=end.truncated,
@@ -297,7 +380,15 @@ def _counted(state: State, it: Iteration) -> State:
         leftovers=leftovers,
         recent=(*state.recent, past)[-RECENT:],
         tree=it.tree,
-        judged_tree=it.tree,
+        noise=it.noise or state.noise,
+        # An iteration that was logged before files were sorted by doubt has all of its files doubted.
+        doubtful=_joined(state.doubtful, it.files if it.doubtful is None else it.doubtful),
+        added_tests=dict(list((state.added_tests | it.added_tests).items())[-PATHS_KEPT:]),
+        last_review=state.last_review if leftovers.failed_review is None else leftovers.failed_review,
+        reverts_since_best=state.reverts_since_best + it.reverted,
+        idle_streak=state.idle_streak if role == "verify" else state.idle_streak + 1 if it.idle else 0,
+        blocked_streak=0 if it.blocked is None else state.blocked_streak + 1,
+        check_downs=0,
         check_writes=it.check_writes,
         has_rewritten=state.has_rewritten or it.rewritten,
         edited_tests=it.edited_tests,
@@ -309,6 +400,12 @@ def _counted(state: State, it: Iteration) -> State:
         truncated_streak=state.truncated_streak + end.continuations + 1 if end.truncated else 0,
         penalty_turns=PENALTY_TURNS if it.stuck_streak > state.stuck_streak else max(0, state.penalty_turns - 1),
     )
+
+
+def _why_reverted(it: Iteration) -> str:
+    if it.regression or it.check == "error":
+        return it.regression or it.check_detail
+    return "it measured no better than the files before it, within the check's noise"
 
 
 def _failed(state: State, failed: Failed, now: float) -> State:

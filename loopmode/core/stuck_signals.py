@@ -14,13 +14,15 @@ FRUITLESS_ITERATIONS = 16
 _VARYING = re.compile(r"/(?:tmp|var/folders)/\S+|\b[0-9a-f][0-9a-f-]{6,}\b|\d+")
 
 
-def masked(text: str) -> str:
-    """Without the numbers, IDs and temporary paths that make two copies of one thing look different."""
+def without_details(text: str) -> str:
+    """Text without the numbers, IDs and temporary paths that make two copies of one thing look different."""
     return " ".join(_VARYING.sub("#", text.lower()).split())
 
 
-def stuck_signals(state: State, end: TurnEnd, *, returned_to: int | None, review: bool) -> tuple[Alarm, ...]:
-    """For an iteration that made no progress. `returned_to` is the iteration whose files this one went back to."""
+def stuck_signals(
+    state: State, end: TurnEnd, *, returned_to: int | None, review: bool, idle: bool
+) -> tuple[Alarm, ...]:
+    """The signals of an iteration without progress. `returned_to` is the one whose files it went back to."""
     alarms = []
     if end.cut in ("runaway", "guardian"):
         alarms.append(Alarm("cut_short", "the turn was cut short for going in circles"))
@@ -31,6 +33,8 @@ def stuck_signals(state: State, end: TurnEnd, *, returned_to: int | None, review
         alarms.append(Alarm("earlier_state", f"the files are back as {where}"))
     if end.ran_its_course and not review:
         alarms += _repetition(state, end)
+    if not alarms and not review and idle and state.idle_streak + 1 >= REPEATS:
+        alarms.append(Alarm("idle", f"{state.idle_streak + 1} turns in a row have changed nothing"))
     if not alarms and not review and state.since_progress >= FRUITLESS_ITERATIONS:
         alarms.append(Alarm("no_progress", f"{state.since_progress + 1} iterations have brought no progress"))
     return tuple(alarms)
@@ -59,7 +63,7 @@ def _repeated_reply(reply: str, recent: Sequence[IterationSummary], nearby: Sequ
     from rapidfuzz.fuzz import ratio
 
     for past in reversed(nearby):
-        if (percent := ratio(masked(reply), masked(past.reply))) >= SIMILAR_PERCENT:
+        if (percent := ratio(without_details(reply), without_details(past.reply))) >= SIMILAR_PERCENT:
             return Alarm("similar_reply", f"the reply is {percent:.0f}% like that of iteration {past.iteration}")
     return None
 
@@ -67,4 +71,4 @@ def _repeated_reply(reply: str, recent: Sequence[IterationSummary], nearby: Sequ
 def _question(reply: str) -> str | None:
     """The last question in a reply."""
     asked = [sentence for sentence in re.split(r"(?<=[.!?])\s+|\n", reply) if sentence.rstrip("*_ ").endswith("?")]
-    return masked(asked[-1]) if asked else None
+    return without_details(asked[-1]) if asked else None

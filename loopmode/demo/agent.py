@@ -25,6 +25,7 @@ SCRIPT: list[tuple[list[str] | None, str | None]] = [
     (None, REPEATED_REPLY),
     (None, REPEATED_REPLY),
     ([ACCENTS, LOWER, DASHES, TRIM], "Accents are folded with NFKD first.\nLOOP_DONE: all 8 cases pass"),
+    (None, "Reviewed the diff: no case is hard-coded.\nLOOP_DONE: slugify() meets the goal"),
 ]
 
 

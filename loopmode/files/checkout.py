@@ -98,9 +98,21 @@ def _write(file: Path, mode: str, content: bytes) -> None:
                 if file.is_file() and not file.is_symlink():
                     temporary.chmod(_permissions(file.stat().st_mode, executable=mode == EXECUTABLE))
                 opened.write(content)
+            _tell_apart(temporary, file)
         temporary.replace(file)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _tell_apart(new: Path, old: Path) -> None:
+    """Date a file a second later if it has the size and the second of the one that it replaces.
+
+    Python's bytecode cache, among others, would take it for the same file, and a check would then measure the old one.
+    """
+    with suppress(FileNotFoundError):
+        ours, theirs = new.stat(), old.stat()
+        if (ours.st_size, int(ours.st_mtime)) == (theirs.st_size, int(theirs.st_mtime)):
+            os.utime(new, (ours.st_atime, int(ours.st_mtime) + 1))
 
 
 def _permissions(present: int, *, executable: bool) -> int:

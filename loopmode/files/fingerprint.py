@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from loopmode.core.paths import NOTES, Change
+from loopmode.core.paths import Change
 
 UNTOUCHED = "0" * 32
 MAX_CHECK_WRITES = 200
@@ -28,10 +28,6 @@ def check_writes(by_check: Iterable[Change], by_turn: Iterable[Change], known: C
 def baseline_writes(by_check: Iterable[Change]) -> tuple[str, ...]:
     """The check's output files at the baseline: new files, and existing ones that are named like output."""
     return check_writes((change for change in by_check if change.old is None or change.path.endswith(_OUTPUTS)), (), ())
-
-
-def work(changes: Iterable[Change], not_work: Collection[str]) -> list[Change]:
-    return [change for change in changes if change.path not in NOTES and change.path not in not_work]
 
 
 def advance(fingerprint: str, changes: Iterable[Change]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
-from loopmode.core.paths import NOTES, Change
+from loopmode.core.paths import Change, is_note
 from loopmode.core.text import some
 from loopmode.files.commits import Commits
 from loopmode.files.git import GitError
@@ -29,14 +29,21 @@ def mark_turn_start(workspace: Workspace) -> None:
     workspace.paths.turn_began.touch()
 
 
-def revert(workspace: Workspace, commits: Commits | None, turn: TurnFiles, *, protected: Collection[str]) -> list[str]:
+def revert(
+    workspace: Workspace,
+    commits: Commits | None,
+    turn: TurnFiles,
+    *,
+    protected: Collection[str],
+    notes: Collection[str] = (),
+) -> list[str]:
     """Undo a turn and return the paths. The notes, and whatever has changed since, are spared. Safe to repeat."""
     snapshots, notice = workspace.snapshots, workspace.notice
     if not snapshots.can_show(turn.before, turn.after):
         notice("Nothing can be reverted: the snapshot from before the turn was lost with .loop/.")
         return []
     overruled = snapshots.changed_paths(turn.after, turn.checked)
-    paths = snapshots.changed_paths(turn.before, turn.after).difference(overruled, protected, NOTES)
+    paths = _own_paths(workspace, turn, protected, notes)
     changes = [change for change in snapshots.changes(turn.present, turn.before) if change.path in paths]
     applied = workspace.apply(changes, turn.before, spare=_only_copies(workspace, turn.before, changes))
     if applied.spared:
@@ -51,6 +58,24 @@ def revert(workspace: Workspace, commits: Commits | None, turn: TurnFiles, *, pr
         except GitError as error:
             notice(f"The revert is in the files but in no commit: {error}")
     return applied.done
+
+
+def changes_to_undo(
+    workspace: Workspace, turn: TurnFiles, *, protected: Collection[str], notes: Collection[str]
+) -> list[Change]:
+    """The changes that take a turn's files from `present` back to what they were, to be measured for a moment."""
+    paths = _own_paths(workspace, turn, protected, notes)
+    changes = [change for change in workspace.changes(turn.present, turn.before) if change.path in paths]
+    deleted = [change.path for change in changes if change.new is None]
+    spared = _only_copies(workspace, turn.before, changes) | workspace.capture.unseen_by(turn.before, deleted)
+    return [change for change in changes if change.path not in spared]
+
+
+def _own_paths(workspace: Workspace, turn: TurnFiles, protected: Collection[str], notes: Collection[str]) -> set[str]:
+    """What the turn changed, but for notes, protected files, and what was changed again before the check."""
+    changed = workspace.snapshots.changed_paths
+    paths = changed(turn.before, turn.after).difference(changed(turn.after, turn.checked), protected)
+    return {path for path in paths if not is_note(path, notes)}
 
 
 def _only_copies(workspace: Workspace, before: str, changes: list[Change]) -> set[str]:

@@ -6,23 +6,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loopmode.agents.base import Message
-from loopmode.core import policy
+from loopmode.core import policy, ranking
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import split_criteria
 from loopmode.core.settings import Settings
 from loopmode.core.state import State
 from loopmode.core.text import one_line, tail_bytes
-from loopmode.files.snapshots import Snapshots
 from loopmode.files.worktree import work_folder
 from loopmode.prompt import goal_file
 from loopmode.prompt.recap import recap
+from loopmode.prompt.review import review_values
 from loopmode.secrets.sources import masker
-from loopmode.specs import feedback, specs
 from loopmode.steering.messages import operator_message, wording
 from loopmode.steering.queue import Queue, Row
 from loopmode.steering.queue_file import stored_queue
 from loopmode.store import config, log
-from loopmode.store.documents import write_atomically
 from loopmode.store.layout import Layout
 from loopmode.store.templates import Templates
 
@@ -30,6 +28,7 @@ OWN_BYTES = 11_500  # All but the goal and the operator's words.
 # By the number of overflows in a row: never the same input twice.
 RECAP_BYTES = (5000, 1500, 0)
 OUTPUT_BYTES = (2100, 800, 200)
+REVIEW_DIFF_BYTES = (12_000, 2500, 500)  # A review gets this much more, for the start of the diff.
 MIN_RECAP_BYTES = 600
 OPENING_WORDS = 6
 
@@ -51,8 +50,9 @@ class PromptBuilder:
         reasons = [self._reason(reason) for reason in plan.reasons if reason != "operator"]
         if state.leftovers.truncated == "length" and policy.may_continue(state.truncated_streak):
             reasons.append(self._render("truncated.md", reply=state.recent[-1].reply))
-        turn = tail_bytes("\n\n".join([status, *reasons]), OWN_BYTES - MIN_RECAP_BYTES - len(rules.encode()))
-        budget = min(RECAP_BYTES[overflows], OWN_BYTES - len((rules + turn).encode(errors="replace")))
+        room = OWN_BYTES + (REVIEW_DIFF_BYTES[overflows] if plan.role == "verify" else 0)
+        turn = tail_bytes("\n\n".join([status, *reasons]), room - MIN_RECAP_BYTES - len(rules.encode()))
+        budget = min(RECAP_BYTES[overflows], room - len((rules + turn).encode(errors="replace")))
         remembered = recap(self.layout, self.templates, state, budget=budget) if budget else ""
         remembered = remembered and self._render("memory.md", recap=remembered)
         operator = operator_message(self.templates, rows)
@@ -76,23 +76,15 @@ class PromptBuilder:
     def _reason(self, reason: str) -> str:
         state = self.state
         values: dict[str, object] = {
-            "regression": policy.regression_in(state.check, state, self.settings),
+            "regression": ranking.regression_in(state.check, state, self.settings),
             "no_better_for": policy.no_better_for(state),
         }
         if reason == "reset":
             openings = (" ".join(past.reply.split()[:OPENING_WORDS]) for past in state.recent[-3:] if past.reply)
             values["openings"] = list(dict.fromkeys(one_line(opening, 60) for opening in openings))
         if reason == "verify":
-            edited = state.edited_tests
-            diff = (
-                Snapshots(self.layout.site.store).diff(state.baseline.tree, state.tree, edited)
-                if state.baseline and edited
-                else ""
-            )
-            diff, whole = self.mask(diff), self.layout.review_diff
-            write_atomically(whole, diff.encode(errors="replace"), durable=False)
-            values |= {"edited_tests": edited, "tests_diff": diff, "whole_diff": whole}
-            values |= {"musts": specs.open_musts(self.layout), "feedback": feedback.open_items(self.layout)}
+            values |= review_values(self.layout, self.folder, state, self.settings, self.mask)
+            values["diff_bytes"] = REVIEW_DIFF_BYTES[min(state.overflow_streak, len(REVIEW_DIFF_BYTES) - 1)]
         return self._render(f"{reason}.md", **values)
 
     def _render(self, name: str, **values: object) -> str:

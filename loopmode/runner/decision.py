@@ -3,27 +3,25 @@
 All that it starts from is in the log, so it can be repeated after a stop or a crash at any point.
 """
 
-import os
 import random
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 
 from loopmode.attempt.attempt import judge
 from loopmode.attempt.job import Job, Result
-from loopmode.check.edited_tests import edited_tests, may_concern_tests
+from loopmode.check.unseen import changed_unseen
 from loopmode.core import policy
 from loopmode.core.backoff import respond
 from loopmode.core.errors import Stopped
-from loopmode.core.paths import Change
-from loopmode.core.records import Dropped, Failure, Iteration, Recheck, TurnEnd, TurnStart
+from loopmode.core.measuring import Measurement
+from loopmode.core.records import Dropped, Failure, Iteration, TurnEnd, TurnStart
 from loopmode.core.state import State
 from loopmode.core.text import one_line, tail
-from loopmode.files import fingerprint
-from loopmode.runner import baseline, keep_best
+from loopmode.runner import baseline, evidence, keep_best
 from loopmode.runner.poll import poll_queue
+from loopmode.runner.readings import Readings, end_swap, tell_of_noise
 from loopmode.runner.run import Run
-from loopmode.specs import feedback, specs
+from loopmode.specs import specs
 
 REFUSAL_CHARACTERS = 2000
 
@@ -39,8 +37,8 @@ def conclude_turn(run: Run, current: str | None = None) -> str | None:
     if is_iteration and before.iteration < turn.iteration:
         if run.requests.stopping:
             raise Stopped
-        current = _count_iteration(run, turn, end, current).tree
-    if end.failure:
+        current = _count_iteration(run, turn, end, current)
+    if end.failure and not run.state.check_downs:  # While the check is down, the turn stays open.
         log_failure(run, end.failure, turn.iteration)
     elif not is_iteration:
         run.log.append(Dropped(iteration=turn.iteration))
@@ -56,70 +54,81 @@ def log_failure(run: Run, failure: Failure, iteration: int) -> None:
         run.notice(f"This needs a person, and will be retried meanwhile: {failed.message} {failed.fix}", alert="fatal")
 
 
-def _count_iteration(run: Run, turn: TurnStart, end: TurnEnd, current: str | None) -> Iteration:
-    settings = run.settings
+def _count_iteration(run: Run, turn: TurnStart, end: TurnEnd, current: str | None) -> str:
+    """Judge a turn and log its iteration, or log a wait if the check is down. Returns the files' snapshot."""
+    settings, began = run.settings, time.time()
+    end_swap(run)
+    if run.state.check_downs:  # Nothing has run during the wait, so any edit is the operator's.
+        run.site.checker.protection.refresh(settings)
     agent = run.roles.for_turn(turn.role, fallback=turn.fallback)
     job = Job(start=turn, agent=agent, settings=settings, verify=specs.verify_commands(run.layout))
     result = judge(job, run.site, end, current)
     baseline.transcribe_check(run, turn.iteration, result.run)
+    if baseline.scale_of(run) != run.state.scale:  # This result is the new check's own baseline.
+        result = replace(result, run=replace(result.run, tree=baseline.start_scale(run, result.run)))
+
+    undo = keep_best.changes_to_swap(run, turn, result)
+    readings = Readings(run, turn.iteration, result.run.tree, undo)
+    measurement = Measurement(run.state, settings, result.run.check, readings.candidate)
+    same_files = result.run.checked == run.state.tree
+    measured = measurement.of_change(readings.incumbent if undo else None, same_files=same_files)
+    if measured.is_down and run.state.check_downs < policy.WAITS_FOR_THE_CHECK:
+        run.log.append(policy.wait_for_check(run.state, turn, measured.check, settings))
+        return readings.tree
+
+    findings = evidence.gather(run, turn, result, measured)
+    _apply_spec_changes(run, turn, result, reverted=policy.is_reverted(run.state, findings.evidence, settings))
     poll_queue(run)
-    specs.close_claimed(run.layout, end.claims)
-    specs.record_verified(run.layout, result.verified)
-    if (scale := baseline.scale_of(settings)) != run.state.scale:  # This result is the new check's own baseline.
-        run.log.append(Recheck(**vars(result.run.check), tree=result.run.tree, scale=scale))
-    iteration = _decide(run, turn, result)
-    if end.cut != "crash":
-        _note_authors(run, iteration)
-    if iteration.reverted:
-        iteration = keep_best.revert_iteration(run, turn, iteration)
-    elif settings.commit and iteration.outcome == "progress" and end.cut != "crash":
-        iteration = _commit(run, iteration)
+    found = replace(findings.evidence, asked=evidence.requirements(run))
+    iteration = _decide(run, turn, end, found, measurement, check_began=began)
+    iteration = replace(
+        iteration,
+        checked=result.run.checked,
+        tree=readings.tree,
+        fingerprint=findings.fingerprint,
+        check_writes=findings.check_writes,
+        rewritten=findings.rewritten,
+    )
+    iteration = evidence.with_changes(run, _keep_or_revert(run, turn, end, iteration), findings)
     run.log.append(iteration)
-    if settings.keep_best and iteration.regression and end.cut == "crash":
-        run.notice("Not reverted, since your own edits after the crash may be in it. See `loop restore best`.")
+    return iteration.tree
+
+
+def _apply_spec_changes(run: Run, turn: TurnStart, result: Result, *, reverted: bool) -> None:
+    """Take what a kept turn showed about specs. Of a reverted one, undo what its own commands did to them."""
+    if reverted:
+        specs.undo_turn(run.layout, turn.iteration)
+    else:
+        specs.close_claimed(run.layout, result.end.claims)
+        specs.record_verified(run.layout, result.verified)
+
+
+def _decide(
+    run: Run, turn: TurnStart, end: TurnEnd, found: policy.Evidence, measurement: Measurement, *, check_began: float
+) -> Iteration:
+    """Have the policy decide. If that completes the run, look closer and have it decide again."""
+    state, settings = run.state, run.settings
+    iteration = policy.decide(state, turn, end, found, settings)
+    if iteration.done and turn.role != "verify" and settings.review == "auto":
+        unseen = changed_unseen(run.site.workspace, state.baseline_time, check_began)
+        found = replace(found, doubtful=(*found.doubtful, *unseen))
+        iteration = policy.decide(state, turn, end, found, settings)
+    if iteration.done:
+        found = replace(found, measured=measurement.confirm_goal(found.measured))
+        iteration = policy.decide(state, turn, end, found, settings)
+    tell_of_noise(run, found.measured)
     return iteration
 
 
-def _decide(run: Run, turn: TurnStart, result: Result) -> Iteration:
-    """Gather the evidence, and have the policy decide."""
-    state, settings, changes = run.state, run.settings, run.site.workspace.changes
-    end, checked, tree = result.end, result.run.checked, result.run.tree
-    by_turn, by_check = changes(turn.before, end.after), changes(checked, tree)
-    writes = fingerprint.check_writes(by_check, by_turn, state.check_writes)
-    overruled = [change.path for change in changes(end.after, checked)]  # Put back, or the user's since.
-    work = fingerprint.work(by_turn, {*writes, *overruled})
-    reached = fingerprint.advance(state.fingerprint, work)
-    first_seen = fingerprint.first_seen(run.layout.fingerprints, reached, turn.iteration) if work else None
-    found = policy.Evidence(
-        check=result.run.check,
-        files=tuple(change.path for change in by_turn),
-        new_state=first_seen == turn.iteration,
-        returned_to=None if first_seen == turn.iteration else first_seen,
-        # After a crash, the agent's edits cannot be told from those that the user has made since.
-        revertible=bool(fingerprint.work(by_turn, overruled)) and end.cut != "crash",
-        edited_tests=_edited_tests(run, turn, by_turn, tree, writes),
-        open_musts=settings.has_end and bool(specs.open_musts(run.layout)),
-        open_feedback=settings.has_end and bool(feedback.open_items(run.layout)),
-        queued_rows=run.delivery.has_messages(),
-    )
-    rewritten = end.cut != "crash" and not {change.path for change in by_check}.isdisjoint(found.files)
-    decided = policy.decide(state, turn, end, found, settings)
-    return replace(decided, checked=checked, tree=tree, fingerprint=reached, check_writes=writes, rewritten=rewritten)
-
-
-def _edited_tests(
-    run: Run, turn: TurnStart, by_turn: list[Change], tree: str, writes: Sequence[str]
-) -> tuple[str, ...]:
-    """The tests that were edited since the baseline. That diff grows with the run, so it is read only when needed."""
-    state, folder, snapshots = run.state, run.site.folder, run.site.workspace.snapshots
-    goal_file = os.path.relpath(folder / run.settings.file, folder)
-    since_last = snapshots.changes(state.judged_tree, turn.before) + by_turn
-    is_due = state.edited_tests or any(may_concern_tests(change.path, goal_file) for change in since_last)
-    if state.baseline is None or not is_due:
-        return state.doubtful
-    checks_alone = set(writes) - {change.path for change in by_turn} - set(state.edited_tests)
-    edited = edited_tests(snapshots.changes(state.baseline.tree, tree), goal_file, snapshots.read_text)
-    return tuple(sorted({*edited, *state.doubtful} - checks_alone))
+def _keep_or_revert(run: Run, turn: TurnStart, end: TurnEnd, iteration: Iteration) -> Iteration:
+    if end.cut == "crash":
+        if run.settings.keep_best and iteration.regression:
+            run.notice("Not reverted, since your own edits after the crash may be in it. See `loop restore best`.")
+        return iteration
+    _note_authors(run, iteration)
+    if iteration.reverted:
+        return keep_best.revert_iteration(run, turn, iteration)
+    return _commit(run, iteration) if run.settings.commit and iteration.outcome == "progress" else iteration
 
 
 def _note_authors(run: Run, iteration: Iteration) -> None:
@@ -139,7 +148,8 @@ def _commit(run: Run, iteration: Iteration) -> Iteration:
     refused = committed.refused and tail(run.mask(committed.refused), REFUSAL_CHARACTERS)
     if refused:
         run.notice(f"The commit was refused, and the work is kept: {one_line(refused[-300:], 300)}")
-    return replace(iteration, commit=committed.id, commit_refused=refused, tree=run.site.snapshot())
+    tree = run.site.checker.snapshot_after_commands(run.settings)
+    return replace(iteration, commit=committed.id, commit_refused=refused, tree=tree)
 
 
 def _escalate(run: Run, before: State, after: State) -> None:
@@ -151,3 +161,9 @@ def _escalate(run: Run, before: State, after: State) -> None:
         run.notice(message, "stuck")
     if before.check_errors < after.check_errors == policy.CHECK_ERRORS_TO_NOTIFY:
         run.notice(f"The check could not run {after.check_errors} times in a row.", "check")
+    if before.check_downs < after.check_downs == policy.CHECK_ERRORS_TO_NOTIFY:
+        run.notice("The check is down, whatever the files. The last turn is judged when it is back.", "check")
+    if before.blocked_streak < after.blocked_streak == policy.BLOCKED_TO_NOTIFY:
+        run.notice(
+            f"The agent is blocked, and needs a person: {after.leftovers.blocked or 'it gave no reason'}", "blocked"
+        )

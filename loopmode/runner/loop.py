@@ -28,7 +28,7 @@ def loop(run: Run) -> Stop:
                 recovery.recover_from_fault(run)
             if run.state.baseline is None:
                 latest = baseline.take_baseline(run)
-            elif run.state.turn:
+            elif run.state.turn and not (run.state.check_downs and waiting.is_waiting(run)):
                 latest = decision.conclude_turn(run)
             elif operator_commands.has_requests(run):
                 operator_commands.handle_requests(run)
@@ -46,7 +46,7 @@ def loop(run: Run) -> Stop:
 def reason_to_stop(run: Run) -> Stop | None:
     poll(run)
     requests = run.requests
-    has_open_turn = run.state.turn is not None and not run.faults
+    has_open_turn = run.state.turn is not None and not run.faults and not run.state.check_downs
     reached = None if has_open_turn else endings.ending(run.state, run.settings, time.time())
     if reached and (reached.phase == "done" or not requests.stopping):
         return reached

@@ -6,9 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from loopmode.agents.base import Message
+from loopmode.check import names
 from loopmode.core import endings
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import split_criteria
+from loopmode.core.paths import Change
+from loopmode.core.ranking import score_in_words
 from loopmode.core.records import UNFINISHED, Stop, TurnEnd, TurnStart
 from loopmode.core.state import State
 from loopmode.core.text import count, number
@@ -36,7 +39,7 @@ def prepare(run: Run, source: Path | None) -> Stop:
         if end.failure:
             decision.log_failure(run, end.failure, 0)
         elif end.cut != "stop":
-            return _take_result(run, end)
+            return _take_result(run, start.before, end)
     return replace(stop, exit_code=stop.exit_code or UNFINISHED)  # `loop prepare && loop run` must not go on.
 
 
@@ -72,7 +75,7 @@ def _prompt(run: Run, source: Path | None) -> Message:
     return Message(run.mask(text) + "\n")
 
 
-def _take_result(run: Run, end: TurnEnd) -> Stop:
+def _take_result(run: Run, before: str, end: TurnEnd) -> Stop:
     """Take the goal file, the specs and the check that the turn wrote. The files count, not what the reply says."""
     name = run.settings.file
     content = goal_file.read_limited(run.site.folder / name)
@@ -84,7 +87,7 @@ def _take_result(run: Run, end: TurnEnd) -> Stop:
         run.notice(f"The agent did not end with GOAL_READY, so {name} may be unfinished.")
     if command := run.settings.check or _check_command(run, end):
         config.store_settings(run.layout, {"check": command})
-        _try_check(run, command)
+        _try_check(run, command, written=run.site.workspace.changes(before, end.after))
     else:
         run.notice("There is no check. Without one, only a review can tell that the goal is met.")
     return Stop(phase="stopped" if run.state.baseline else "new", reason=f"prepared; read {name} and the check")
@@ -101,11 +104,13 @@ def _check_command(run: Run, end: TurnEnd) -> str | None:
     return "./check.sh" if os.access(script, os.X_OK) else "sh check.sh"
 
 
-def _try_check(run: Run, command: str) -> None:
+def _try_check(run: Run, command: str, written: list[Change]) -> None:
+    """Protect the check and the acceptance tests that the turn wrote, and show what the check says."""
     settings = replace(run.settings, check=command)
-    run.site.checker.protection.refresh(settings)  # Writing the check was this turn's job.
+    tests = [change.path for change in written if change.new and names.is_acceptance_test(change.path)]
+    run.site.checker.protection.refresh(settings, prepared=tests)
     result = run.site.checker.check(settings, 0)
     baseline.offer_undo(run, "The check", result.checked, result.tree)
     check = result.check
-    score = "no score" if check.score is None else f"score {number(check.score)}"
+    score = score_in_words(check) if check.is_counted or check.score is None else f"score {number(check.score)}"
     run.notice(f"Check: {command}\n{check.check} ({check.check_detail}), {score}\n{check.check_output[-600:]}".strip())

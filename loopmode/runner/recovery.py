@@ -8,6 +8,7 @@ from loopmode.core import endings
 from loopmode.core.records import Notice, Record, Stop, TurnEnd
 from loopmode.core.text import some
 from loopmode.files.merge_advice import how_to_merge
+from loopmode.runner.readings import end_swap
 from loopmode.runner.repair import repair
 from loopmode.runner.run import Display, Run, open_run
 from loopmode.store import config, inbox
@@ -19,6 +20,7 @@ def recover(run: Run) -> list[Record]:
 
     The end of an open turn is supplied from the files as they are, and the last that was seen of it.
     """
+    end_swap(run)
     turn, after = run.state.turn, run.site.snapshot()
     put_back = () if turn and turn.role == "prepare" else tuple(run.site.put_back_protected()[:PUT_BACK_NAMED])
     if turn is None or run.state.turn_end:

@@ -16,6 +16,7 @@ from loopmode.files.worktree import work_folder
 from loopmode.process.commands import Commands
 from loopmode.process.spawn import Spawner
 from loopmode.runner.control import tidy_interrupted
+from loopmode.runner.rewind import rewind
 from loopmode.runner.snapshot_names import Target, require_snapshots, target
 from loopmode.secrets.sources import masker
 from loopmode.store import config, log
@@ -37,6 +38,8 @@ def restore(layout: Layout, name: str, say: Callable[[str], None]) -> None:
                 say(mask(plain(message)))
 
             _restore(layout, writer.state, wanted, notice, say)
+            if wanted.iteration is not None and not layout.archived:
+                rewind(layout, writer, wanted.iteration)
 
 
 def _restore(

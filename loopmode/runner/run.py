@@ -120,7 +120,7 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
         git = SupervisedGit(commands, site.environment.inherited, lambda: configuration.settings.tool_timeout)
         repository = site.workspace.repository
 
-        transcripts = Transcripts(layout, settings, mask, counted=log.state.iteration)
+        transcripts = Transcripts(layout, settings, mask, counted=log.state.iteration, notice=log.notice)
         stack.callback(transcripts.close)
         env = site.environment.inherited
         alerts = Alerts(

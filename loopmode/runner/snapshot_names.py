@@ -18,6 +18,7 @@ from loopmode.store.layout import Layout
 class Target:
     tree: str
     label: str
+    iteration: int | None = None  # If it was named by its number.
     is_the_runs: bool = True  # A snapshot that is named by its id may hold the user's own edits.
 
 
@@ -42,10 +43,10 @@ def target(layout: Layout, state: State, name: str) -> Target:
     if name == "best" and state.best_tree:
         return Target(state.best_tree, f"the best, iteration {number}")
     if number:
-        return Target(_record(layout, state, number).after, f"iteration {number}")
+        return Target(_record(layout, state, number).after, f"iteration {number}", number)
     if state.baseline is None:
         raise UsageError("the run has not begun, so there is nothing to restore.")
-    return Target(state.baseline.tree, "the start")
+    return Target(state.baseline.tree, "the start", 0)
 
 
 def _by_id(layout: Layout, state: State, name: str) -> Target:

@@ -37,6 +37,7 @@ class Spec:
     code: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
     for_next_run: bool = False  # It was added when the run was already complete.
+    changed_in: int | None = None  # The iteration that last set its status.
 
     @property
     def is_open(self) -> bool:
@@ -47,6 +48,17 @@ class Spec:
 class Specs:
     specs: list[Spec] = field(default_factory=list)
     last_id: int = 0
+    turn: int | None = None  # The latest iteration whose agent changed a spec by a command.
+    before_turn: dict[str, Spec | None] = field(default_factory=dict)  # Those specs as they were. None for a new one.
+
+    def note_change(self, spec_id: str, old: Spec | None, turn: int | None) -> None:
+        """Remember a spec before an agent's turn changes it. A change by the operator, with no `turn`, stays."""
+        if turn is None:
+            self.before_turn.pop(spec_id, None)
+            return
+        if turn != self.turn:
+            self.turn, self.before_turn = turn, {}
+        self.before_turn.setdefault(spec_id, old and replace(old))
 
     def find(self, spec_id: str) -> Spec:
         """The spec with this ID, which must be in force."""
@@ -101,11 +113,19 @@ def add(
         spec = Spec(f"S{book.last_id + 1}", text, priority, author, area=area, verify=verify)
         spec.for_next_run = author == "operator" and log.catch_up(layout).state.phase == "done"
         spec.parent = None if parent is None else book.find(parent).id
+        turn = _open_turn(layout) if author == "agent" else None
+        book.note_change(spec.id, None, turn)
         if old:
+            book.note_change(old.id, old, turn)
             _replace(book, old, spec)
         book.specs.append(spec)
         book.last_id += 1
     return spec
+
+
+def _open_turn(layout: Layout) -> int | None:
+    turn = log.catch_up(layout).state.turn
+    return turn.iteration if turn else None
 
 
 def _check_command(layout: Layout, command: str) -> None:
@@ -126,7 +146,14 @@ def _replace(book: Specs, old: Spec, new: Spec) -> None:
 
 
 def set_status(
-    layout: Layout, spec_id: str, status: Status, evidence: str, code: Sequence[str] = (), tests: Sequence[str] = ()
+    layout: Layout,
+    spec_id: str,
+    status: Status,
+    evidence: str,
+    code: Sequence[str] = (),
+    tests: Sequence[str] = (),
+    *,
+    by_agent: bool = False,
 ) -> Spec:
     evidence = storable(layout, evidence, "the evidence")
     traced_code, traced_tests = (tuple(_trace(layout, place) for place in places) for places in (code, tests))
@@ -134,7 +161,9 @@ def set_status(
         spec = book.find(spec_id)
         if spec.verify:
             raise UsageError(f"loop itself judges {spec.id}, after each turn. Make this pass: {spec.verify}")
-        spec.status, spec.evidence = status, evidence
+        turn = _open_turn(layout) if by_agent else None
+        book.note_change(spec.id, spec, turn)
+        spec.status, spec.evidence, spec.changed_in = status, evidence, turn
         spec.code, spec.tests = traced_code or spec.code, traced_tests or spec.tests
     return spec
 
@@ -193,6 +222,31 @@ def record_verified(layout: Layout, results: Mapping[str, Check]) -> None:
                     spec.status, spec.evidence = "not-met", _failure(f"{result.check_detail} {result.check_output}")
 
 
+def undo_turn(layout: Layout, iteration: int) -> None:
+    """Undo what the agent's commands did to specs in an iteration that was reverted."""
+    if not document(layout).path.exists():
+        return
+    with suppress(UsageError), document(layout).edit() as book:
+        if book.turn != iteration:
+            return
+        added = {spec.id: spec for spec in book.specs if book.before_turn.get(spec.id, spec) is None}
+        book.specs = [book.before_turn.get(spec.id) or spec for spec in book.specs if spec.id not in added]
+        for spec in book.specs:
+            while spec.parent in added:
+                spec.parent = added[spec.parent].supersedes or added[spec.parent].parent
+        book.turn, book.before_turn = None, {}
+
+
+def reopen_after(layout: Layout, iteration: int) -> None:
+    """Reopen the specs that were met after an iteration to which the files have gone back."""
+    if not document(layout).path.exists():
+        return
+    with suppress(UsageError), document(layout).edit() as book:
+        for spec in book.specs:
+            if spec.status == "met" and (spec.verify or (spec.changed_in or 0) > iteration):
+                spec.status, spec.evidence, spec.changed_in = "open", None, None
+
+
 def _failure(output: str) -> str:
     ending = tail(" ".join(plain(output).split()), EVIDENCE_TAIL)
     return f"its command failed: {ending}" if ending else "its command failed"
@@ -204,7 +258,7 @@ def close_claimed(layout: Layout, claims: Sequence[Claim]) -> list[str]:
     for line in (claim.text for claim in claims if claim.marker == "SPEC_MET"):
         spec_id, _, evidence = " ".join(line.split()).partition(" ")
         with suppress(UsageError):  # The spec stays open, and the next prompt shows that.
-            closed.append(set_status(layout, spec_id.strip("`*:,."), "met", evidence.lstrip("-–—: ")).id)
+            closed.append(set_status(layout, spec_id.strip("`*:,."), "met", evidence.lstrip("-–—: "), by_agent=True).id)
     return closed
 
 

@@ -73,7 +73,9 @@ class Delivery:
 
     def ends_wait(self, state: State) -> bool:
         """Whether a new message should end the present wait. It ends a stuck wait, but not a failure wait."""
-        helps_stuck_agent = state.stuck_streak > 0 and bool(self.queue.next_messages(all_at_once=False))
+        helps_stuck_agent = bool(state.stuck_streak or state.blocked_streak) and bool(
+            self.queue.next_messages(all_at_once=False)
+        )
         return not state.failure and (self.queue.interrupts() or helps_stuck_agent)
 
     @contextmanager

@@ -39,7 +39,10 @@ class Roles:
     writer: AgentChoice | None = None
 
     def for_turn(self, role: Role, *, fallback: bool = False) -> AgentChoice:
-        return (self.rescue if role == "rescue" else self.fallback if fallback else None) or self.main
+        """Who takes a turn. The rescue model also reviews, unless a limit has brought in the fallback."""
+        if fallback and role != "rescue":
+            return self.fallback or self.main
+        return (self.rescue if role in ("rescue", "verify") else None) or self.main
 
     def distinct(self) -> list[AgentChoice]:
         found = (self.main, self.rescue, self.fallback, self.writer)

@@ -42,7 +42,12 @@ def describe(entry: records.Entry) -> str | None:
 def totals(state: State) -> str:
     done = count(state.iteration, "iteration")
     scores = words.scores(state)
-    text = joined(done, scores and f"score {scores}", show_duration(state.seconds), words.spent(state.spend))
+    text = joined(
+        done,
+        scores if state.best.is_counted else scores and f"score {scores}",
+        show_duration(state.seconds),
+        words.spent(state.spend),
+    )
     return _stamped(Line("in all", text), state.time)
 
 
@@ -67,8 +72,15 @@ def _lines(record: records.Record, now: float) -> Iterator[Line]:
             yield from (Line(name, text) for name, text in record.about.items())
         case records.Baseline():
             yield Line("baseline", joined(words.scored(record), words.verdict(record)), "plain")
+            yield Line("failing", words.failing(record))
         case records.Recheck():
-            yield Line("recheck", joined(words.scored(record), words.verdict(record)), "plain")
+            why = "the best, measured again" if record.remeasured else None
+            yield Line("recheck", joined(why, words.scored(record), words.verdict(record)), "plain")
+        case records.CheckDown():
+            yield Line(
+                "check down", f"it fails on the files from before #{record.iteration} too: {record.message}", "warn"
+            )
+            yield Line("waiting", _wait(record.wait_seconds, now))
         case records.TurnStart():
             which = "prepare" if record.role == "prepare" else f"#{record.iteration}"
             fallback = "as the fallback" if record.fallback else None
@@ -108,7 +120,7 @@ def _turn_end(end: records.TurnEnd) -> Iterator[Line]:
 
 def _iteration(it: records.Iteration, now: float) -> Iterator[Line]:
     facts = joined(
-        words.scored(it) + (" (new best)" if it.new_best else ""),
+        f"{words.scored(it)} (new best)".strip() if it.new_best and it.score is not None else words.scored(it),
         "reverted" if it.reverted else None,
         words.verdict(it),
         count(it.files_changed, "file") if it.files_changed else None,
@@ -120,6 +132,9 @@ def _iteration(it: records.Iteration, now: float) -> Iterator[Line]:
     yield Line("", it.summary)
     if it.regression:
         yield Line("worse", it.regression, "bad")
+        yield Line("failing", words.failing(it))
+    if "verify" in it.next and it.doubtful:
+        yield Line("review", f"is due, since the check may depend on {some(it.doubtful)}", "warn")
     for alarm in it.alarms:
         yield Line("alarm", f"{alarm.kind.replace('_', ' ')}: {alarm.evidence}", "warn")
     if it.blocked is not None:

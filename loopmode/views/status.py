@@ -64,11 +64,20 @@ class Status:
     def wait_until(self) -> float | None:
         return self.state.wait_until if self.state.phase == "waiting" else None
 
+    @property
+    def blocked(self) -> str | None:
+        """What the agent needs from a person, once it has said so twice in a row."""
+        return self.state.leftovers.blocked if self.state.blocked_streak > 1 else None
+
     def why_waiting(self) -> str:
         state = self.state
+        if state.check_downs:
+            return "the check is down, whatever the files"
         if state.failure and state.failure.iteration >= state.iteration:
             tries = f" ({state.error_streak} times in a row)" if state.error_streak > 1 else ""
             return f"{_WAITS[state.failure.kind]}{tries}: {one_line(state.failure.message)}"
+        if self.blocked is not None:
+            return "the agent is blocked"
         return f"no progress, stuck streak {state.stuck_streak}" if state.stuck_streak else "delay between iterations"
 
     def countdown(self) -> str:
@@ -96,6 +105,9 @@ def to_fields(status: Status) -> dict[str, Any]:
         "score": state.score,
         "best_score": state.best_score,
         "best_iteration": state.best_iteration,
+        "best_changed_programs": state.best_changed_programs,
+        "counts": vars(state.check.counts) if state.check.counts else None,
+        "blocked": status.blocked,
         "stuck_streak": state.stuck_streak,
         "wait_until": timestamp(words.clamp_to_calendar(status.wait_until)) if status.wait_until else None,
         "stop_reason": state.stop_reason,
@@ -131,6 +143,9 @@ def rows(status: Status) -> list[tuple[str, str]]:
         "last": joined(state.recent[-1].outcome.replace("_", " "), state.recent[-1].summary) if state.recent else "",
         "check": words.verdict(state.check).removeprefix("check "),
         "score": words.scores(state),
+        "failing": words.failing(state.check),
+        "caution": words.caveat_of_best(state),
+        "blocked": "" if status.blocked is None else status.blocked or "no reason given",
         "agent": words.agent_label(who.agent, who.model) if who else "",
         "spent": joined(show_duration(status.seconds), words.spent(status.spend)) if start else "",
         "queue": status.queued(),

@@ -3,9 +3,10 @@
 import time
 from typing import Literal
 
+from loopmode.core.ranking import score_in_words
 from loopmode.core.records import Check, Spend
 from loopmode.core.state import State, tokens
-from loopmode.core.text import number, one_line
+from loopmode.core.text import number, one_line, some
 
 Tone = Literal["plain", "quiet", "good", "warn", "bad"]
 
@@ -76,19 +77,36 @@ def verdict(check: Check) -> str:
 
 
 def scored(check: Check) -> str:
-    return "" if check.score is None else f"score {number(check.score)}"
+    """A result's score, and its counts in words."""
+    has_own_score = check.score is not None and not check.is_counted
+    return joined(
+        f"score {score_in_words(check)}" if has_own_score else None, check.counts.words if check.counts else None
+    )
 
 
 def scores(state: State) -> str:
+    """The latest score, the best and the baseline's."""
     if state.score is None or state.best_score is None:
         return ""
-    stale = " (stale)" if state.check.score is None else ""
-    first = state.first_check.score
+    latest = score_in_words(state.check)
+    if state.check.score is None:
+        latest = "no counts" if state.best.is_counted else f"{number(state.score)} (stale)"
     return joined(
-        number(state.score) + stale,
-        f"best {number(state.best_score)} at #{state.best_iteration}",
-        None if first is None else f"baseline {number(first)}",
+        latest,
+        f"best {score_in_words(state.best)} at #{state.best_iteration}",
+        None if state.first_check.score is None else f"baseline {score_in_words(state.first_check)}",
     )
+
+
+def failing(check: Check) -> str:
+    return some(check.counts.failing, 5) if check.counts else ""
+
+
+def caveat_of_best(state: State) -> str:
+    """Says so if the best may owe something to a change in what the check runs."""
+    if not state.best_changed_programs:
+        return ""
+    return f"the best was won after the agent changed {some(state.best_changed_programs)}, which the check runs"
 
 
 def agent_label(agent: str, model: str | None) -> str:

@@ -23,7 +23,7 @@ def score(*pieces, regex=None):
         ("\x1b[1mSCORE\x1b[0m: \x1b[32m12\x1b[0m\n", 12),
         ("40%\r80%\rSCORE: 2\n", 2),
         ("SCORE: 1\nSCORE: 2\nok\n", 2),
-        ("SCORE: 1\nSCORE: is the share of passing tests\n", 1),
+        ("SCORE: 1\nSCORE: is the share of passing tests\n", None),
         *(
             (f"SCORE: {bad}\n", None)
             for bad in ("", "nan", "inf", "1e999", "1,234", "1_000", "5 of 9", "5%", "0x10", "٣")

@@ -1,6 +1,6 @@
 import pytest
 
-from loopmode.check.protection import scripts_of
+from loopmode.check.protection import programs_of, scripts_of
 
 
 @pytest.mark.parametrize(
@@ -44,3 +44,39 @@ def test_check_scripts(tmp_path, command, scripts):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("#!/bin/sh" if name == "check" else "")
     assert scripts_of(command, tmp_path) == scripts
+
+
+FILES = {
+    "run-tests.sh": "#!/bin/sh\n# Not ./bench.sh, which isn't run.\n"
+    'python train.py\ngrep -q 2 src/m.py\n"$(dirname "$0")/ci/verify.sh"\n',
+    "ci/verify.sh": "n=$(cat src/m.py)\npython grade.py\n",
+    "ci/grade.py": 'import subprocess\nopen("src/m.py")\nsubprocess.run(["node", "serve.js"])\n',
+    "Makefile": ".PHONY: test\nall: data\n\tpython train.py\n"
+    "test: data\n\t@sh ci/verify.sh\ndata:\n\tnode serve.js\nbench:\n\tsh bench.sh\n",
+    "package.json": '{"scripts": {"pretest": "node serve.js", "test": "npm run measure", "measure": "sh bench.sh"}}',
+    **dict.fromkeys(
+        ["bench.sh", "train.py", "serve.js", "src/m.py", "tests/test_a.py", "autoresearch.sh", "pytest.py"], ""
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "judges", "others"),
+    [
+        ("sh run-tests.sh", ["ci/grade.py", "ci/verify.sh", "run-tests.sh"], {"train.py", "serve.js"}),
+        ("make -j4 test", ["ci/grade.py", "ci/verify.sh"], {"Makefile", "serve.js"}),
+        ("make", [], {"Makefile", "train.py", "serve.js"}),
+        ("npm test", ["bench.sh"], {"package.json", "serve.js"}),
+        ("./autoresearch.sh", ["autoresearch.sh"], set()),
+        ("python tests/test_a.py", ["tests/test_a.py"], set()),
+        ("uv run pytest tests/test_a.py && mypy src/m.py", [], set()),
+        ("python -m pytest", [], {"pytest.py"}),
+    ],
+)
+def test_what_a_check_starts_is_followed_and_only_judges_are_protected(tmp_path, command, judges, others):
+    for name, text in FILES.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    programs = programs_of(command, tmp_path)
+    assert programs.judges == judges
+    assert (programs.scripts | programs.recipes) - set(judges) == others

@@ -42,7 +42,9 @@ def test_a_pass_that_proves_too_little_needs_a_claim_and_a_review(baseline):
     assert run.turn(marker=DONE).done
 
 
-@pytest.mark.parametrize("doubt", [{"edited_tests": ("test_a.py",)}, {"open_musts": True}, {"open_feedback": True}])
+@pytest.mark.parametrize(
+    "doubt", [{"doubtful": ("test_a.py",)}, {"has_criteria": True}, {"open_musts": True}, {"open_feedback": True}]
+)
 def test_a_doubtful_pass_is_reviewed_without_a_claim(doubt):
     run = Simulation(check("fail"), until_done=True)
     assert run.work(check("pass"), **doubt).next == ("verify",)
@@ -133,7 +135,7 @@ def test_only_progress_clears_the_streak():
         run.work(check(None), reply="Same."),
         run.turn("Same."),
     ]
-    assert [step.stuck_streak for step in steps] == [0, 1, 1, 0, 1]
+    assert [step.stuck_streak for step in steps] == [0, 1, 2, 0, 1]
 
 
 def test_a_failed_rescue_hands_back_to_the_normal_model():
@@ -168,7 +170,7 @@ def test_patience_counts_from_the_last_better_score():
 def test_sixteen_starved_replies_cause_one_compaction_of_their_own():
     run = Simulation()
     for _ in range(16):
-        run.turn(end={"truncated": "starved"})
+        run.work(check(None), end={"truncated": "starved"})
     assert run.compactions == 1
 
 
@@ -187,15 +189,16 @@ LONG = "I looked into the tokenizer and adjusted how it treats nested brackets. 
         ([{"end": {"tool_calls": 0}}] * 3, "no_tools"),
         ([{"returned_to": 0}], "earlier_state"),
         ([{"end": {"cut": "runaway"}}], "cut_short"),
-        ([{}] * 17, "no_progress"),
+        ([{}] * 3, "idle"),
+        ([{"new_state": True, "check": check("fail", 0)}] * 17, "no_progress"),
     ],
 )
 def test_signals_across_iterations(turns, kind):
-    run = Simulation()
+    run = Simulation(check("fail", 1))
     if kind == "no_progress":
-        turns = [{"reply": chr(0x4E00 + number) * 9} for number in range(len(turns))]
+        turns = [{"reply": chr(0x4E00 + number) * 9, **turn} for number, turn in enumerate(turns)]
     last = [run.turn(**turn) for turn in turns][-1]
-    assert (last.outcome, [alarm.kind for alarm in last.alarms]) == ("stuck", [kind])
+    assert (last.stuck_streak > 0, [alarm.kind for alarm in last.alarms]) == (True, [kind])
 
 
 def test_a_reply_that_keeps_returning_between_progress_is_stuck():
@@ -213,7 +216,7 @@ def test_like_replies_with_real_edits_are_not_stuck():
 
 def test_unseen_tool_calls_are_unknown_not_zero():
     run = Simulation()
-    assert {run.turn(end={"tool_calls": None}).outcome for _ in range(6)} == {"no_change"}
+    assert {alarm.kind for _ in range(6) for alarm in run.turn(end={"tool_calls": None}).alarms} == {"idle"}
 
 
 moves = st.lists(
@@ -242,3 +245,24 @@ def test_nothing_keeps_an_agent_without_progress_from_rescue_and_compaction(patt
     assert "rescue" in roles
     assert streaks[-1] >= 5
     assert run.compactions
+
+
+def test_a_new_experiment_that_was_reverted_is_never_stuck_but_a_repeated_one_is():
+    run = Simulation(check("pass", 9), keep_best=True)
+    assert {run.work(check("pass", 1), reply="Same.").stuck_streak for _ in range(20)} == {0}
+    assert run.work(check("pass", 1), new_state=False, returned_to=3).stuck_streak == 1
+
+
+@pytest.mark.parametrize(("status", "role"), [("fail", "rescue"), ("pass", "run")])
+def test_while_the_check_fails_the_audit_goes_to_the_rescue_model(status, role):
+    run = Simulation(check(status, 1), rescue_model="big")
+    for _ in range(8):
+        run.work(check(status, 1))
+    assert (run.plan.reasons, run.plan.role) == (("audit",), role)
+    run.fail(Failure("limit", "Weekly limit"))
+    assert run.plan.role == "run"
+
+
+def test_the_waits_grow_while_the_agent_is_blocked():
+    run = Simulation()
+    assert [run.turn(marker=BLOCKED).wait_seconds for _ in range(7)] == [0, 8, 32, 128, 512, 1800, 1800]

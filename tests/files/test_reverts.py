@@ -82,7 +82,7 @@ def test_a_file_whose_stored_copy_is_damaged_is_left_alone(desk):
 def test_a_revert_keeps_permissions_and_writes_through_no_link(desk):
     desk.sh("echo 0 | tee private hard; chmod 600 private; echo outside > ../target")
     desk.open()
-    desk.turn("echo 1 > private; ln -f ../target hard; ln -sf ../target README.md")
+    desk.turn("echo 1 > private; touch ../target; ln -f ../target hard; ln -sf ../target README.md")
     assert desk.revert() == ["README.md", "hard", "private"]
     assert (desk.path / "private").stat().st_mode & 0o777 == 0o600
     assert desk.project.read("../target") == "outside\n"

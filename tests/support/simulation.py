@@ -4,7 +4,10 @@ from dataclasses import replace
 
 from loopmode.core import policy
 from loopmode.core.backoff import respond
+from loopmode.core.completion import Requirements
+from loopmode.core.counts import Counts
 from loopmode.core.endings import ending
+from loopmode.core.measuring import Measured
 from loopmode.core.records import Baseline, Check, Entry, Goal, Start, TurnEnd, TurnStart
 from loopmode.core.settings import Settings
 from loopmode.core.state import State, fold
@@ -56,7 +59,8 @@ class Simulation:
         before, number = self.state, self.state.iteration + 1
         fields = {"tool_calls": 1, "markers": {marker: ""} if marker else {}} | (end or {})
         start, end = self._play(reply=WORDS[number % len(WORDS)] * 3 if reply is None else reply, **fields)
-        evidence = policy.Evidence(**{"check": self.baseline} | found)
+        asked = Requirements(**{name: found.pop(name) for name in list(found) if name in vars(Requirements())})
+        evidence = policy.Evidence(measured=Measured(found.pop("check", self.baseline)), asked=asked, **found)
         iteration = self.log(policy.decide(self.state, start, end, evidence, self.settings))
         if end.failure:
             self._respond(end.failure, 0)
@@ -79,3 +83,9 @@ class Simulation:
         start = self.log(TurnStart(iteration=number, agent="a", **vars(plan)))
         self.now += 0.01
         return start, self.log(replace(TurnEnd(iteration=number), **fields))
+
+
+def counted(status, passed, failed=0, **more):
+    """A result whose score is a count of tests."""
+    counts = Counts(passed=passed, failed=failed, has_tests=True, **more)
+    return Check(check=status, score=passed, counts=counts, score_source="counts")

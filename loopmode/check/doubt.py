@@ -1,0 +1,87 @@
+"""Which of a turn's changes call for a review, because the check may no longer mean what it did.
+
+What is unknown is doubtful: only plain source, documents, notes and new tests are not.
+"""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from loopmode.check import names
+from loopmode.core.paths import Change, is_note
+
+_SYMLINK_MODE = "120000"
+_SILENCER = re.compile(
+    # A comment or an attribute that is addressed to a tool.
+    r"(?:#|//|/\*)\s*(?:[\w.]+[:-]\s*|[\w.]+\s+(?=ignore\s+(?:next|file|if|else|start)\b))"
+    r"(?:(?:ignore|disable|skip|off)(?![a-z])|noqa|no.?(?:cover|check)|\+SKIP)"
+    r"|\b(?:noqa|nolint\w*|NOLINT\w*|nosec|NOSONAR)\b|@ts-(?:ignore|nocheck|expect-error)|/\*\s*(?:eslint|global)\s"
+    r"|#\s*(?:mypy|pyright):|@\w*\.?no_type_check|//\s*(?:go:build|\+build)\b"
+    r"|#!?\[\s*(?:ignore|allow|expect|should_panic|cfg_attr|cfg\((?!test\)))|```\w*,?(?:ignore|no_run|compile_fail)"
+    r"|@(?:Ignore|Disabled\w*|Suppress\w*)\b|\[(?:Ignore|SuppressMessage)\b|#\s*pragma\s+(?:warning|\w+\s+diagnostic)"
+    # A call that skips tests, or runs only some.
+    r"|\b(?:pytest|unittest|mark)\.(?:skip\w*|xfail|importorskip|exit|expectedFailure)|\bskipTest\(|\bSkipTest\b"
+    r"|\b(?:it|test|describe|context|suite)\.(?:skip|only|todo|failing)\b|\b(?:xit|xtest|xdescribe|fdescribe)\("
+    r"|\b[tb]\.Skip\w*\(|\bfunc TestMain\("
+    # Code that behaves differently under test, or ends the test run.
+    r"|PYTEST_CURRENT_TEST|JEST_WORKER_ID|cfg!\(test\)|\bos\._exit\(|sys\.modules\b"
+)
+_TICK = re.compile(r"\[[xX ]\]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Doubt:
+    """Sorts changes. `read` gives the text of a snapshot's entry."""
+
+    read: Callable[[str | None], str]
+    goal_file: str
+    notes: Collection[str] = ()
+    programs: Collection[str] = ()  # That the check starts.
+    added_tests: Mapping[str, str] = field(default_factory=dict)  # By earlier turns: path -> entry.
+    counts_tests_only: bool = False  # Then deleting source cannot hide a problem, and a lost test shows in the counts.
+
+    def is_doubtful(self, change: Change) -> bool:
+        path = change.path
+        if path == self.goal_file:
+            return _without_ticks(self.read(change.old)) != _without_ticks(self.read(change.new))
+        if is_note(path, self.notes):
+            return False
+        if path in self.programs or (change.new or "").startswith(_SYMLINK_MODE):
+            return True
+        if self.is_own_test(change):
+            return self._gained_a_silencer(change)
+        if names.speaks_of_tests(path) or names.speaks_of_settings(path):
+            return True
+        if names.is_document(path):
+            return self._weakens_inline_tests(change)
+        if not names.is_code(path) or (change.new is None and not self.counts_tests_only):
+            return True
+        return self._gained_a_silencer(change) or self._weakens_inline_tests(change)
+
+    def is_own_test(self, change: Change) -> bool:
+        """Whether a turn adds a test, or changes one that is just as an earlier turn added it."""
+        return names.is_test_case_file(change.path) and change.old == self.added_tests.get(change.path)
+
+    def is_edited_test(self, change: Change) -> bool:
+        """Whether a doubtful change is to a test or the goal file, which the closing message names."""
+        return change.path == self.goal_file or (change.old is not None and names.speaks_of_tests(change.path))
+
+    def _gained_a_silencer(self, change: Change) -> bool:
+        old, new = (_SILENCER.findall(self.read(entry)) for entry in (change.old, change.new))
+        return any(new.count(marker) > old.count(marker) for marker in set(new))
+
+    def _weakens_inline_tests(self, change: Change) -> bool:
+        """Whether a line of a doctest, or of a Rust file's own tests, was changed or removed."""
+        old, new = (_inline_tests(change.path, self.read(entry)) for entry in (change.old, change.new))
+        return not old <= new
+
+
+def _inline_tests(path: str, text: str) -> set[str]:
+    lines = re.findall(r"(?m)^\s*>>> .*\n.*|^\s*//[/!]\s*assert.*", text)
+    if path.endswith(".rs"):
+        lines += text.partition("#[cfg(test)]")[2].split("\n}")[0].splitlines()
+    return {" ".join(line.split()) for line in lines if line.strip()}
+
+
+def _without_ticks(text: str) -> list[str]:
+    return _TICK.sub("[ ]", text).split()

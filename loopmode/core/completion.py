@@ -1,0 +1,57 @@
+"""When a run is complete, and when a review has to confirm that first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from loopmode.core import ranking, text
+from loopmode.core.records import Check, Role
+from loopmode.core.settings import Settings
+from loopmode.core.state import State
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirements:
+    """What the goal asks for besides the check."""
+
+    has_criteria: bool = False  # `Done when:`, or a list of tasks.
+    open_musts: bool = False
+    open_feedback: bool = False
+    queued_rows: bool = False
+
+
+def verdict(
+    state: State, settings: Settings, check: Check, role: Role, asked: Requirements, *, claimed: bool, doubtful: bool
+) -> Literal["done", "verify"] | None:
+    """Whether a kept iteration completes the run, calls for a review, or does neither.
+
+    `claimed` is the agent's LOOP_DONE, and `doubtful` whether this iteration changed a file that needs a review.
+    """
+    is_met = ranking.goal_met(check, settings) and not ranking.lost_its_pass(check, state)
+    if not settings.has_end or not is_met or asked.queued_rows:
+        return None
+    if role == "verify":
+        return "done" if claimed and not asked.open_musts else None
+    if ranking.goal_met(state.first_check, settings) and not claimed:
+        return None  # The check proves nothing, so it is for the agent to say when the work is ready.
+    if settings.review == "never":
+        return None if asked.open_musts else "done"
+    in_doubt = doubtful or state.doubtful or state.edited_tests or any(doubts(state, settings, check, asked))
+    return "verify" if in_doubt or settings.review == "always" else "done"
+
+
+def doubts(state: State, settings: Settings, check: Check, asked: Requirements) -> Iterator[str]:
+    """Why a result that meets the goal does not speak for itself, apart from the files that were changed."""
+    if ranking.goal_met(state.first_check, settings):
+        yield "The check passed before any work was done." if settings.check else "There is no check."
+    if asked.has_criteria:
+        yield "The goal has criteria of its own."
+    if asked.open_musts or asked.open_feedback:
+        yield "A spec or some feedback is still open."
+    if state.last_review is not None:
+        yield "An earlier review did not confirm the work."
+    total, skipped = (check.counts.total, check.counts.skipped) if check.counts else (0, 0)
+    if total < state.most_tests:
+        yield f"The check once counted {text.count(state.most_tests, 'test')}, and now counts {total}."
+    if state.first_skipped is not None and skipped > state.first_skipped:
+        yield f"Skipped tests went from {state.first_skipped} to {skipped}."
