@@ -12,8 +12,8 @@ TURNS = 200
 RULES = {
     "one reading decides": {"measuring": False},
     "loop --keep-best": {},
-    "one reading, nothing reverted": {"measuring": False, "keep_best": False},
-    "loop, nothing reverted": {"keep_best": False},
+    "one reading, the agent undoes regressions": {"measuring": False, "keep_best": False},
+    "loop, the agent undoes regressions": {"keep_best": False},
 }
 
 
@@ -23,7 +23,7 @@ def main(seeds=50):
         for rule, how in RULES.items():
             total = totals(kind, range(seeds), TURNS, **how)
             false_bests = f"{total['false_bests'] / max(1, total['bests']):.0%} of {total['bests']:,}"
-            kept = f"{total['kept'] / total['available']:.0%}" if how.get("keep_best", True) else "-"
+            kept = f"{total['kept'] / total['available']:.0%}"
             rows.append([kind, rule, false_bests, kept, f"{total['checks'] / total['turns']:.2f}"])
     print_table("New bests under noise", ["Check", "Rule", "False new bests", "Gain kept", "Checks an iteration"], rows)
 

@@ -137,7 +137,8 @@ class Measurement:
             return False
         if ranking.is_broken(first, self._state) and not self._noise.flaky:
             return False
-        return any(ranking.compare(reading, self._state.best, self._settings) for reading in self._readings)
+        known = (self._state.best, self._state.check)
+        return any(ranking.compare(reading, other, self._settings) for reading in self._readings for other in known)
 
     def _against(self, incumbent: Reading) -> Measured | None:
         """A sequential rank test on fresh readings. None if the time for repeats runs out before it is decided.

@@ -21,10 +21,10 @@ def test_plain_source_documents_and_notes_are_not_in_doubt(path):
 @pytest.mark.parametrize(
     "path",
     ["tests/test_a.py", "tests/helpers.py", "pkg/a_test.go", "src/a.spec.ts", "cypress/e2e/login.cy.ts",
-     "ParserTest.java", "fixtures/a.txt", "expected/out.txt", "bench/run.py", "conftest.py", "pyproject.toml", "package.json",
-     "Makefile", "jest.config.js", ".eslintrc.js", "setup.py", "build.rs", "types/a.d.ts", "a.pyi", "run.sh",
-     ".gitignore", "data.csv", "requirements-dev.txt", "CMakeLists.txt", "sitecustomize.py", "value",
-     "GOAL.md", "new.unknown"],
+     "ParserTest.java", "fixtures/a.txt", "expected/out.txt", "bench/run.py", "conftest.py", "pyproject.toml",
+     "package.json", "Makefile", "jest.config.js", ".eslintrc.js", "setup.py", "build.rs", "types/a.d.ts", "a.pyi",
+     "run.sh", ".gitignore", "data.csv", "requirements-dev.txt", "CMakeLists.txt", "sitecustomize.py",
+     "value", "GOAL.md", "new.unknown"],
 )  # fmt: skip
 def test_everything_else_is(path):
     assert is_doubtful(path)

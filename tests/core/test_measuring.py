@@ -62,8 +62,10 @@ def test_a_check_that_comes_back_meanwhile_is_read_again():
 
 
 def test_a_flaky_failure_does_not_revert_a_turn_that_is_as_good():
-    run = Simulation(check("pass"), keep_best=True)
+    run = Simulation(check("pass", 5), keep_best=True)
     run.state = replace(run.state, noise=Noise(flaky=True))
-    passes = cycle([check("pass")])
-    measured = Measurement(run.state, run.settings, check("fail"), lambda: next(passes)).of_change(lambda: next(passes))
+    passes = cycle([check("pass", 5)])
+    measured = Measurement(run.state, run.settings, check("fail", 4), lambda: next(passes)).of_change(
+        lambda: next(passes)
+    )
     assert (measured.rank, measured.check.check) == ("same", "pass")

@@ -52,7 +52,8 @@ class NoisyRun:
         measured = self.measure(self.value + change, lambda measurement: measurement.of_change(incumbent))
         found = policy.Evidence(measured=measured, new_state=True, revertible=True)
         iteration = self.log(replace(policy.decide(self.state, start, end, found, self.settings), tree="0"))
-        self.value += 0 if iteration.reverted else change
+        is_undone = iteration.reverted if self.settings.keep_best else iteration.regression  # Then by the agent.
+        self.value += 0 if is_undone else change
         self.tally.update(turns=1, available=max(change, 0))
         if iteration.new_best:
             self.tally.update(bests=1, false_bests=self.value <= self.best_value)
