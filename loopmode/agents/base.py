@@ -8,10 +8,11 @@ An adapter serves one process and does no I/O. Its owner calls, in this order:
     prompt(...)       after `Ready`
     steer(text)       any number of times, if it is able
     abort()           to cut the turn short, just before the process is ended
+    close()           when the turn is over, however it ended
     exited(code)      if the process exits without having given `End`
 
-`feed` and `feed_stderr` may come at any point after `open`. An adapter emits `Error` only once the turn has failed
-for good, and then `End`. It never waits out a failure: that is the runner's job.
+`feed` and `feed_stderr` may come at any point after `open`. An adapter emits `Retrying` when its agent will try a
+failed request again, and `Error` and then `End` when it will not. Whether to wait is never the adapter's decision.
 """
 
 from collections.abc import Mapping
@@ -70,6 +71,7 @@ class Launch:
 
     words: tuple[str, ...]  # The program, or the user's whole command.
     folder: Path
+    in_repository: bool = True  # Whether `folder` lies in a git repository.
     scratch: Path  # Private to this agent and this run, and outside the snapshots. It exists.
     role: Role = "run"  # A `checkpoint` turn only answers: it needs no tools and no skills.
     model: str | None = None
@@ -107,13 +109,16 @@ Output = Event | Send | CloseInput
 
 class Adapter:
     name: ClassVar[str]  # For --agent and --protocol. A preset's program has the same name.
+    minimum_version: ClassVar[str] = ""  # The oldest release that this adapter is known to work with.
     abilities: ClassVar[Abilities]
     allowed: ClassVar[str] = "may do whatever the command can"  # Announced at the start.
     install: ClassVar[str] = ""  # The command that installs it.
     login: ClassVar[str] = ""  # The fix for a refused login.
     ignored_files: ClassVar[tuple[str, ...]] = ()  # What it leaves in a project, as gitignore patterns.
     billed_keys: ClassVar[tuple[str, ...]] = ()  # Variables that are billed in place of a subscription.
-    plain_text: ClassVar[bool] = False  # It has no error channel, so a provider's error may be its whole reply.
+    plain_text: ClassVar[bool] = False  # It has no error channel, so stderr may hold a provider's error.
+    takes_more_prompts: ClassVar[bool] = False  # After `End`, its process takes another prompt in the conversation.
+    compacts_when_prompted: ClassVar[bool] = False  # It recovers from a full context only at the next prompt.
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
@@ -152,6 +157,10 @@ class Adapter:
         raise NotImplementedError
 
     def abort(self) -> list[Output]:
+        return []
+
+    def close(self) -> list[Output]:
+        """Ask the agent to remove what the turn left in its own folders. If so, even a cut turn gets its grace."""
         return []
 
     def exited(self, code: int) -> list[Output]:

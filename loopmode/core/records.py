@@ -46,6 +46,7 @@ class Failure:
     message: str
     reset_at: float | None = None  # When a limit is said to end, in seconds since the epoch.
     fix: str = ""  # What a person should do about a fatal one.
+    unexplained: bool = False  # Nothing says what kind it is. It counts as transient unless it repeats.
 
 
 @dataclass(frozen=True)
@@ -209,6 +210,7 @@ class TurnEnd(Spend):
     continuations: int = 0  # Replies that were cut at the output limit and continued within the turn.
     failure: Failure | None = None
     conversation: Verbatim | None = None
+    context_share: float | None = None  # How much of the model's window the conversation fills, from 0 to 1.
     put_back: tuple[str, ...] = ()  # Protected files that the turn had changed.
 
     @property
@@ -268,6 +270,7 @@ class Failed:
     reset_at: float | None = None
     fallback_for: float | None = None  # Seconds for which the fallback takes over.
     fix: str = ""
+    repeats: int = 0  # Times in a row that this unexplained failure has come.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -71,6 +71,7 @@ class Settings:
 
     backoff_base: Seconds = _duration(5, "Wait after a first failure. It doubles with each one.", "", _NOT_NEGATIVE)
     backoff_max: Seconds = _duration(300, "Longest wait after a failure.", "", _NOT_NEGATIVE)
+    retry_timeout: Seconds = _duration(300, "Longest wait for a failing provider in mid-turn.", "", _NOT_NEGATIVE)
     limit_probe: Seconds = _duration(3600, "Longest wait before trying a usage limit again.")
     limit_patterns: tuple[str, ...] = _setting((), "More error messages that mean a usage limit.", "", "REGEX")
     fatal_patterns: tuple[str, ...] = _setting((), "More error messages that need a person.", "", "REGEX")

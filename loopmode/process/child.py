@@ -141,13 +141,13 @@ class Child:
 
         return 0 if self._ended or self._reaper_gone else descendants.cpu_seconds(self._reaper)
 
-    def kill_tool(self, since: float) -> bool:
+    def kill_tool(self, since: float, *, followed: bool = False) -> bool:
         """Kill what a tool call seen at `time.time() == since` started. Says whether there was anything."""
         from loopmode.process import descendants
 
         if self._ended or not self._is_running() or self._stdout is None:
             return False
-        return descendants.kill_tool(self._reaper, self.pid, since - self._born_at, self._stdout)
+        return descendants.kill_tool(self._reaper, self.pid, since - self._born_at, self._stdout, followed=followed)
 
     def awaits_input(self) -> bool:
         """Whether a child in a terminal is waiting for the answer to a question."""

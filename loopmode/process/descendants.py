@@ -63,11 +63,12 @@ def cpu_seconds(reaper: int) -> float:
     return total
 
 
-def kill_tool(reaper: int, agent: int, seconds_in: float, output: os.stat_result) -> bool:
+def kill_tool(reaper: int, agent: int, seconds_in: float, output: os.stat_result, *, followed: bool) -> bool:
     """Kill what a tool call started, given that it was announced `seconds_in` after the reaper's birth.
 
     `output` identifies the agent's stdout. What writes there and is no younger than the call is the agent or its
     launcher. Whatever else is older than the call is one of its servers, unless nothing younger explains the call.
+    If other calls have `followed` it, only the process that was born nearest to its announcement is taken for its own.
     """
     ages: dict[psutil.Process, float] = {}  # At the announcement, so negative for what was born after it.
     parents: dict[psutil.Process, int] = {}
@@ -84,9 +85,12 @@ def kill_tool(reaper: int, agent: int, seconds_in: float, output: os.stat_result
 
     recent = {process.pid: process for process in ages if ages[process] < REPORT_LAG_SECONDS and not is_agent(process)}
     tops = [process for process in recent.values() if parents[process] not in recent]
-    attached = [ages[process] for process in tops if parents[process] != reaper]
-    oldest = max(CLOCK_SLACK_SECONDS, min(attached, default=0))
-    victims = [process for process in tops if ages[process] <= oldest]
+    attached = [process for process in tops if parents[process] != reaper]
+    if followed and attached:
+        victims = [min(attached, key=lambda process: abs(ages[process]))]
+    else:
+        oldest = max(CLOCK_SLACK_SECONDS, min((ages[process] for process in attached), default=0))
+        victims = [process for process in tops if ages[process] <= oldest]
     for victim in victims:
         victims.extend(process for process, parent in parents.items() if parent == victim.pid)
     return _kill(victims)

@@ -69,6 +69,7 @@ class Environment:
         launch = Launch(
             words=choice.words,
             folder=self.folder,
+            in_repository=bool(self.git_folders),
             scratch=scratch,
             role=role,
             model=choice.model,
