@@ -9,7 +9,7 @@ class Hyperfine(Tool):
     """Reads the mean time of hyperfine's first benchmark."""
 
     program = r"\bhyperfine\b"
-    runs_tests = False
+    kind = "other"
 
     def __init__(self) -> None:
         super().__init__()

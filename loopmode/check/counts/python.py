@@ -106,6 +106,7 @@ class Pytest(Tool):
                 self._session.summary = {}
                 self._close()
             return
+        self.in_doubt = not self._open and (self.in_doubt or not self.summaries)
         session = self._session
         if not session.in_captured_output:
             session.summary = found

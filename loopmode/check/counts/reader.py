@@ -1,52 +1,95 @@
 """Reads the counts from a check's output as it streams by, in bounded memory.
 
 Every line is offered to the reader of every tool, since a command such as `make test` does not say what it runs.
-The counts of all tools are added up. They are given only if they cannot flatter the files: a count of passing tests
-may be too low, because some did not run, but a count of problems must be whole.
 """
 
 import copy
 import re
 
 from loopmode.check.counts.benchmarks import Hyperfine
+from loopmode.check.counts.cmake import CTest
+from loopmode.check.counts.dotnet import DotnetTest
+from loopmode.check.counts.go import GoTest
+from loopmode.check.counts.java import Maven
+from loopmode.check.counts.javascript import Jest, Mocha, NodeTest, Vitest
+from loopmode.check.counts.linters import ESLint, Mypy, Pyright, Ruff, Tsc
 from loopmode.check.counts.python import Pytest, Unittest
-from loopmode.check.counts.tool import Tool, add_names
+from loopmode.check.counts.ruby import RSpec
+from loopmode.check.counts.rust import CargoTest, Nextest
+from loopmode.check.counts.tool import Tool
+from loopmode.check.counts.total import add_up
+from loopmode.check.counts.workspaces import PREFIX, Workspaces
 from loopmode.core.counts import Counts
 
-TOOLS: tuple[type[Tool], ...] = (Pytest, Unittest, Hyperfine)
-_RULES = "|".join(pattern.pattern for tool in TOOLS for pattern, _ in tool.rules)
+TOOLS: tuple[type[Tool], ...] = (
+    *(Pytest, Unittest, Jest, Vitest, Mocha, NodeTest, GoTest, CargoTest, Nextest, RSpec, Maven, DotnetTest, CTest),
+    *(Mypy, Pyright, Tsc, Ruff, ESLint, Hyperfine, Workspaces),
+)
+_LINE_CHARACTERS = 500  # All that any rule needs is near a line's start.
+_MOST_PREFIXES = 500
+_MOST_SCRIPTS = 50
+
+_SCRIPT = r"> ([a-z.].*)"  # npm, pnpm and their like show each script that they run.
+_RULES = "|".join([_SCRIPT, *(pattern.pattern for tool in TOOLS for pattern, _ in tool.rules)])
 _ANY_RULE = re.compile(_RULES)
+_PREFIX = re.compile(PREFIX)
+_SCRIPT_LINE = re.compile(_SCRIPT)
 
 
 class CountsReader:
     def __init__(self) -> None:
-        self._tools = [tool() for tool in TOOLS]
+        self._tools = {"": _new_tools()}  # By prefix, because the lines of packages that run at once are mixed.
+        self._wanting_every_line: set[str] = set()
+        self._scripts: list[str] = []
 
     def feed(self, line: str) -> None:
         """Take one line of stdout or stderr, without colour codes or its line end."""
-        if _ANY_RULE.match(line := line[:500]):
-            for tool in [tool for tool in self._tools if tool.quoting] or self._tools:
-                tool.feed(line)
+        line = line[:_LINE_CHARACTERS]
+        prefix = _PREFIX.match(line)
+        if prefix and self._is_wanted(prefix[0], line[prefix.end() :]) and not self._is_quoting():
+            self._offer(prefix[0], line[prefix.end() :])
+        elif self._is_wanted("", line):
+            self._offer("", line)
+
+    def _is_wanted(self, prefix: str, line: str) -> bool:
+        return prefix in self._wanting_every_line or _ANY_RULE.match(line) is not None
+
+    def _is_quoting(self) -> bool:
+        return any(tool.quoting for tool in self._tools[""])
+
+    def _offer(self, prefix: str, line: str) -> None:
+        if prefix not in self._tools:
+            if len(self._tools) > _MOST_PREFIXES:
+                return
+            self._tools[prefix] = _new_tools()
+        tools = self._tools[prefix]
+        quoting = [tool for tool in tools if tool.quoting]
+        for tool in quoting or tools:
+            tool.feed(line)
+        if not quoting and len(self._scripts) < _MOST_SCRIPTS and (script := _SCRIPT_LINE.match(line)):
+            self._scripts.append(script[1])
+        if any(tool.wants_every_line for tool in tools):
+            self._wanting_every_line.add(prefix)
+        else:
+            self._wanting_every_line.discard(prefix)
+
+    def _all_tools(self) -> list[Tool]:
+        return [tool for tools in self._tools.values() for tool in tools]
 
     @property
     def hyperfine_ms(self) -> float | None:
         """The mean time of hyperfine's first benchmark."""
-        return next(tool.mean_ms for tool in self._tools if isinstance(tool, Hyperfine))
+        means = (tool.mean_ms for tool in self._all_tools() if isinstance(tool, Hyperfine))
+        return next((mean for mean in means if mean is not None), None)
 
     def result(self, command: str, *, passed: bool) -> Counts | None:
-        """The counts, or None if no summary was seen or the run was aborted."""
-        tools = copy.deepcopy(self._tools)
-        failing: list[str] = []
+        """The counts, or None if no summary was seen or the run was aborted. `passed` is whether it exited with 0."""
+        commands = [command, *self._scripts]
+        tools = copy.deepcopy(self._all_tools())
         for tool in tools:
-            tool.finish(command)
-            add_names(failing, tool.failing)
-        if any(tool.aborted for tool in tools) or not any(tool.summaries for tool in tools):
-            return None
-        return Counts(
-            passed=sum(tool.passed for tool in tools),
-            failed=sum(tool.failed for tool in tools),
-            skipped=sum(tool.skipped for tool in tools),
-            has_tests=True,
-            stopped_early=any(tool.stopped_early for tool in tools),
-            failing=tuple(failing),
-        )
+            tool.finish(" ; ".join(commands))
+        return add_up(tools, commands, passed=passed)
+
+
+def _new_tools() -> list[Tool]:
+    return [tool() for tool in TOOLS]

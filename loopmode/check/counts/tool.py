@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from loopmode.core.counts import MOST_NAMES, NAME_CHARACTERS
 
@@ -38,7 +38,7 @@ class Tool:
 
     program: ClassVar[str]  # Finds the tool in a command line.
     stop_option: ClassVar[str | None] = None  # Finds an option that stops it at a failure, if its output does not say.
-    runs_tests: ClassVar[bool] = True
+    kind: ClassVar[Literal["tests", "problems", "other"]] = "tests"  # What it counts.
     rules: ClassVar[list[tuple[re.Pattern[str], Handler]]]
 
     def __init_subclass__(cls) -> None:
@@ -53,6 +53,7 @@ class Tool:
         self.has_tests = False
         self.stopped_early = False
         self.aborted = False
+        self.in_doubt = False  # Only a summary was seen, which a test under another tool may have printed.
         self.failing: list[str] = []
         self.quoting = False  # The tool may now be showing what a test printed, so no other tool gets the lines.
         self.wants_every_line = False  # Lines that match no rule go to `other_line`.
