@@ -48,6 +48,6 @@ class DotnetTest(Tool):
     def _failure(self, match: Match) -> None:
         self.add_failing(re.sub(r" ?\(.*", "", match[1] or match[2]))
 
-    @on(r"Test Run Aborted|The active test run was aborted|[^:]+: error (?:CS|FS|BC|MSB|NU|NETSDK)\d+:")
+    @on(r"Test Run Aborted|The active test run was aborted|[^:]++: error (?:CS|FS|BC|MSB|NU|NETSDK)\d+:")
     def _abort(self, match: Match) -> None:
         self.aborted = True

@@ -1,5 +1,7 @@
 """Readers for mypy, pyright, tsc, ruff and ESLint. An error that hides the other problems aborts the run."""
 
+import re
+
 from loopmode.check.counts.tool import Match, Tool, on
 
 # What TypeScript's scanner and parser report. After any of these, tsc checks no types in any file.
@@ -57,10 +59,10 @@ class Tsc(Tool):
     program = r"\b(?:vue-)?tsc\b"
     kind = "problems"
 
-    @on(r"([^\s:][^:]*)(?:\(\d+,\d+\):|:\d+:\d+( -)) error TS(\d+): ")
+    @on(r"([^\s:][^:]*+):(?:\d+:\d+( -))? error TS(\d+): ")
     def _error(self, match: Match) -> None:
         self.add_problems(1)
-        self.aborted |= int(match[3]) in _TS_SYNTAX_ERRORS or match[1].endswith(".json")
+        self.aborted |= int(match[3]) in _TS_SYNTAX_ERRORS or re.search(r"\.json(?:\(|$)", match[1]) is not None
         self.quoting = bool(match[2])  # The pretty summary looks like ruff's.
 
     @on(r"Found \d+ errors?\b")
@@ -80,7 +82,7 @@ class Ruff(Tool):
     def _summary(self, match: Match) -> None:
         self.add_problems(int(match[1] or match[2] or 0))
 
-    @on(r"ruff failed$|invalid-syntax: |[^:]+:\d+:\d+: (?:invalid-syntax:|SyntaxError:|E999) ")
+    @on(r"ruff failed$|invalid-syntax: |[^:]++:\d+:\d+: (?:invalid-syntax:|SyntaxError:|E999) ")
     def _abort(self, match: Match) -> None:
         self.aborted = True
 

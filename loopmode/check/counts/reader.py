@@ -31,7 +31,7 @@ _MOST_SCRIPTS = 50
 
 _SCRIPT = r"> ([a-z.].*)"  # npm, pnpm and their like show each script that they run.
 _RULES = "|".join([_SCRIPT, *(pattern.pattern for tool in TOOLS for pattern, _ in tool.rules)])
-_ANY_RULE = re.compile(_RULES)
+_ANY_RULE = re.compile(_RULES)  # Rules that can start with any text must not backtrack: every line is tried on them.
 _PREFIX = re.compile(PREFIX)
 _SCRIPT_LINE = re.compile(_SCRIPT)
 
@@ -45,7 +45,7 @@ class CountsReader:
     def feed(self, line: str) -> None:
         """Take one line of stdout or stderr, without colour codes or its line end."""
         line = line[:_LINE_CHARACTERS]
-        prefix = _PREFIX.match(line)
+        prefix = _PREFIX.match(line) if ": " in line or "| " in line or "] " in line else None
         if prefix and self._is_wanted(prefix[0], line[prefix.end() :]) and not self._is_quoting():
             self._offer(prefix[0], line[prefix.end() :])
         elif self._is_wanted("", line):

@@ -18,7 +18,7 @@ class CargoTest(Tool):
         if self._running is None:
             self._running, self.quoting = int(match[1]), True
 
-    @on(r"test (.+?)(?: - should panic| - compile(?: fail)?)? \.\.\. FAILED$|(\S+(?: - .+)?) --- FAILED$")
+    @on(r"test (.+?)(?: - should panic| - compile(?: fail)?)? \.\.\. FAILED$|(\S++(?: - .+)?) --- FAILED$")
     def _failure(self, match: Match) -> None:
         self.add_failing(match[1] or match[2])
 
