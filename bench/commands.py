@@ -18,7 +18,7 @@ app()"""
 COMMANDS = [
     ["--help"], ["status"], ["goal"], ["steer", "Be brief"], ["queue", "list"], ["prompt"], ["log"], ["stats"],
     ["report"], ["diff", "1"], ["history", "search", "tokenizer"], ["note", "decision", "Use tabs"], ["spec", "list"],
-    ["feedback", "list"], ["inspect", ".loop/data/run/transcripts/000001.jsonl"], ["doctor"], ["reload"], ["finish"],
+    ["feedback", "list"], ["inspect", ".loop/../run/transcripts/000001.jsonl"], ["doctor"], ["reload"], ["finish"],
     ["stop"], ["resume", "--max", "1"], ["restore", "1"], ["compact"], ["end"],
 ]  # fmt: skip
 GROUPS = ("queue", "history", "spec", "feedback")

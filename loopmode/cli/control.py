@@ -81,6 +81,14 @@ def compact(focus: Annotated[str, typer.Argument(help="What the checkpoint shoul
         print("There is nothing to compact yet.")
 
 
+def path() -> None:
+    """Print the folder that holds this project's runs."""
+    from loopmode.store.layout import Layout
+
+    layout = Layout.find()
+    print(layout.data if layout.data.exists() else Layout.find_run().data)
+
+
 def _operator_layout(command: str) -> "Layout":
     from loopmode.store.layout import Layout
 

@@ -121,13 +121,14 @@ def demo() -> None:
 
 def _here(command: str) -> "Layout":
     from loopmode.store import lock
-    from loopmode.store.layout import Layout
+    from loopmode.store.layout import Layout, current_folder
 
-    operator_only(command, Path.cwd())
-    for outer in Path.cwd().parents:
+    here = current_folder()
+    operator_only(command, here)
+    for outer in here.parents:
         if Layout(outer).root.is_dir() and lock.is_held(outer):
             raise UsageError(f"another runner holds {outer}, which this folder is part of. `loop stop` stops it.")
-    return Layout(Path.cwd())
+    return Layout.at(here)
 
 
 def _work(layout: "Layout", text: str | None, flags: Flags, *, unattended: bool = False) -> None:

@@ -8,7 +8,7 @@ import time
 from loopmode.core.errors import UsageError
 from loopmode.core.records import Reload
 from loopmode.core.state import RUNNING
-from loopmode.store import config, inbox, lock, log
+from loopmode.store import config, inbox, log
 from loopmode.store.layout import Layout
 
 POLL_SECONDS = 0.05
@@ -16,7 +16,7 @@ POLL_SECONDS = 0.05
 
 def request(layout: Layout, wanted: inbox.Request) -> bool:
     """Send a request to the runner, and say whether there is one."""
-    is_running = lock.is_held(layout.project)
+    is_running = layout.has_runner()
     if is_running:
         inbox.post(layout, wanted)
     return is_running
@@ -62,7 +62,7 @@ def reload(layout: Layout) -> str | None:
     config.load_settings(layout)
     offset = layout.log.stat().st_size
     inbox.post(layout, inbox.Request("reload"))
-    while lock.is_held(layout.project):
+    while layout.has_runner():
         for entry, _ in log.entries_from(layout.log, offset, "reload"):
             if isinstance(entry.record, Reload):
                 if entry.record.refused:

@@ -18,7 +18,7 @@ from loopmode.process import spawn
 from loopmode.process.commands import Commands
 from loopmode.secrets.sources import masker
 from loopmode.steering.queue_file import stored_queue
-from loopmode.store import config, lock, log
+from loopmode.store import config, log
 from loopmode.store.layout import Layout
 from loopmode.store.templates import Templates
 from loopmode.turn.environment import Environment
@@ -58,14 +58,14 @@ def _findings(layout: Layout, flags: config.Values) -> Iterator[Finding]:
         return
     yield Finding("settings", "ok", "valid")
     folder = work_folder(layout, log.catch_up(layout).state)
-    # A scratch `.loop/`, so that a look changes nothing in the project.
+    # Scratch data, so that a look changes nothing in the project.
     with tempfile.TemporaryDirectory() as scratch, spawn.Spawner(Path(scratch).name) as spawner:
-        paths = Layout(Path(scratch)).site
+        paths = Layout.scratch(Path(scratch)).site
         paths.create()
         environment = Environment.set_up(paths, folder)
         turns = SingleTurns(spawner, Templates(paths), masker(layout))
         yield from _agents(turns, environment, settings)
-        yield _finding("check", lambda: _check(turns, environment, settings, busy=lock.is_held(layout.project)))
+        yield _finding("check", lambda: _check(turns, environment, settings, busy=layout.has_runner()))
 
 
 def _finding(name: str, look: Callable[[], str]) -> Finding:

@@ -45,8 +45,6 @@ def archive(layout: Layout) -> str:
     if state.goal and (state.prepared or state.goal.from_file):
         with suppress(UsageError):  # A damaged config must not keep a run from ending.
             goal_file.retire(layout, state.goal, layout.project / config.load_settings(layout).file)
-    layout.archive.mkdir(exist_ok=True)
-    layout.run.rename(layout.archive / name)
-    layout.create()
-    specs.carry_over(Layout(layout.project, name), layout)
+    layout.move_to_archive(name)
+    specs.carry_over(Layout(layout.project, name, layout.data), layout)
     return name

@@ -10,6 +10,7 @@ from loopmode.process import detach
 from loopmode.prompt import goal_file
 from loopmode.runner import goals, prepare, setup
 from loopmode.runner.loop import run_to_stop
+from loopmode.secrets.sources import masker
 from loopmode.store import config, log
 from loopmode.store.layout import Layout
 from loopmode.views.console import Console
@@ -38,7 +39,7 @@ def work_on_goal(layout: Layout, text: str | None, flags: config.Values, *, unat
         notices: list[str] = []
         if unattended:  # What is wrong now may be right in a minute, so the loop is left to retry it.
             settings = config.load_settings(layout, flags)
-            config.store_settings(layout, flags)
+            config.store_settings(layout, flags, masker(layout))
         else:
             settings, notices = setup.set_goal(layout, text, flags, to_run=True)
         let_go = detach.detach(layout.runner_output) if settings.detach and not unattended else None
@@ -65,12 +66,11 @@ def run_demo() -> int:
     from loopmode.views.stats.tables import print_stats
 
     with tempfile.TemporaryDirectory(prefix="loop-demo-") as folder:
-        layout = Layout(Path(folder).resolve())
+        layout = Layout.scratch(Path(folder))
         settings = parse_settings(project.create(layout.project), "in the demo")  # None of the user's own apply.
         setup.require_setup(layout, settings)
         print(DEMO_LABEL, f"Goal: {project.GOAL}\n", sep="\n", flush=True)
         with setup.holding(layout), Console(layout, live=False, hints=False) as console:
-            layout.create()
             goals.store_goal(layout, project.GOAL, from_file=False)
             code = run_to_stop(layout, settings, console)
         print()

@@ -48,7 +48,7 @@ class Requests:
     def listen(self) -> bool:
         """Take in new requests, and say whether the run must stop now. None is carried out here."""
         if self._wakeup.is_deleted():
-            self._layout.create()
+            self._layout.create_data()
             self._wakeup.recreate()
         if self._wakeup.drain():
             self.queue_changed = True

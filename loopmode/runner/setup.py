@@ -27,16 +27,16 @@ from loopmode.turn.roles import checked_roles
 
 @contextmanager
 def holding(layout: Layout) -> Iterator[None]:
-    """Hold the folder. A first run that is refused before it starts leaves no `.loop/` behind."""
-    is_new = not layout.root.exists()
+    """Hold the folder. A first run that is refused before it starts leaves no data and no link behind."""
+    is_new = not layout.data.exists()
     with log.exclusive(layout):
-        if not is_new:
-            layout.create()
+        layout.create()
         try:
             yield
         except UsageError:
             if is_new and log.catch_up(layout).state.start is None:
-                shutil.rmtree(layout.root, ignore_errors=True)
+                layout.root.unlink(missing_ok=True)
+                shutil.rmtree(layout.data, ignore_errors=True)
             raise
 
 
@@ -69,14 +69,13 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
         if not replaces and (lifted := _lifted_cap(state, settings, flags)):
             stored["max"], settings = "", replace(settings, max=None)
             notices.append(lifted)
-    layout.create()
     if replaces and died(state):
         stop_interrupted(layout)  # Or a check that the dead run's agent had edited would stand.
     if replaces:
         notices.append(f"Archived the last run as {goals.archive(layout)}.")
     if replaces or state.goal is None:
         goals.store_goal(layout, goal, from_file=from_file)
-    config.store_settings(layout, stored)
+    config.store_settings(layout, stored, masker(layout))
     return settings, notices
 
 

@@ -19,6 +19,7 @@ from loopmode.runner.repair import back_up_operator_files
 from loopmode.runner.run import Run
 from loopmode.store import inbox
 from loopmode.store.templates import Templates
+from loopmode.store.warnings import about_data
 from loopmode.turn.probe import resolve_model
 from loopmode.turn.roles import AgentChoice, locate
 
@@ -54,7 +55,7 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
     run.log.append(start)
     log_missing_records(run, missing)
     back_up_operator_files(run)
-    for message in filter(None, [run.checkpoints.verify(), *_warnings(run)]):
+    for message in filter(None, [run.checkpoints.verify(), *_warnings(run), *about_data(run.layout)]):
         run.notice(message)
     poll(run)
 

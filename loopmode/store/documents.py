@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from loopmode.core.errors import UsageError
-from loopmode.core.records import FORMAT_VERSION, codec
+from loopmode.core.formats import FORMAT_VERSION, require_known_format
+from loopmode.core.records import codec
 
 T = TypeVar("T")
 
@@ -45,7 +46,9 @@ class Document(Generic[T]):
 
     def read(self) -> T:
         try:
-            return codec(self.kind).validate_python(json.loads(self.path.read_bytes()))
+            fields = json.loads(self.path.read_bytes())
+            require_known_format(fields.get("v") if isinstance(fields, dict) else None)
+            return codec(self.kind).validate_python(fields)
         except FileNotFoundError:
             return self.kind()
         except ValueError as error:

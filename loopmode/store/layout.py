@@ -1,18 +1,24 @@
-"""Where everything lives under `.loop/`.
+"""Where everything of a project's runs lives.
 
-The data sits in `.loop/data/`, beside the snapshot store's `.git`. That makes it a nested repository, which
-`git clean -fdx` and `git stash -a` leave alone. They do remove the rest of `.loop/`, so the rest is only links.
+It is all in one data folder, outside the project, where no `grep -r`, formatter or `git clean` meets it. The project
+gets one link, `.loop`, to the part that people read and edit. That part holds no links of its own, since tools that
+follow `.loop` refuse them: the log in it is a second name of the run's log.
 """
 
 import os
 import shutil
-from dataclasses import dataclass
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from loopmode.core.errors import UsageError
+from loopmode.core.paths import TEMPORARY_PREFIX
+from loopmode.store import link, location, lock
+from loopmode.store.location import DATA_IN_PROJECT, LINK, VISIBLE
 
-_LINKS = {"log.jsonl": "data/run/log.jsonl", "config.toml": "data/run/config.toml", "prompts": "data/prompts"}
+SET_ASIDE = TEMPORARY_PREFIX + "format-1"  # The old `.loop/`, for a moment of its migration.
 
 
 def _inside(folder: str, name: str) -> "cached_property[Path]":
@@ -29,7 +35,6 @@ class SitePaths:
     loop_dir: Path  # What the agent's `loop` commands get as LOOP_DIR.
 
     store = _inside("shared", ".git")  # The private git directory that holds the snapshots.
-    prompts = _inside("shared", "prompts")
     bin = _inside("shared", "bin")  # First on the agent's PATH.
     reports = _inside("shared", "outputs")  # Lists what `loop report -o` wrote, which is nobody's work.
 
@@ -41,15 +46,19 @@ class SitePaths:
     turn_began = _inside("own", "turn-began")
     agent_scratch = _inside("own", "agents")
 
+    @cached_property
+    def prompts(self) -> Path:
+        is_unmigrated = self.shared.parent == self.loop_dir
+        return self.shared / "prompts" if is_unmigrated else self.shared / VISIBLE / "prompts"
+
     def create(self) -> None:
         """Make whatever is missing."""
-        if not self.own.is_dir():
-            self.loop_dir.mkdir(mode=0o700, exist_ok=True)
-            self.loop_dir.chmod(0o700)
-            self.own.mkdir(parents=True, exist_ok=True)
-        if not (self.store / "HEAD").exists():  # The least that git takes for a repository.
-            for folder in (self.store / "objects", self.store / "refs", self.prompts):
+        if not self.shared.is_dir():
+            self.shared.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (self.own, self.prompts, self.store / "objects", self.store / "refs"):
+            if not folder.is_dir():
                 folder.mkdir(parents=True, exist_ok=True)
+        if not (self.store / "HEAD").exists():  # With those two folders, the least that git takes for a repository.
             (self.store / "HEAD").write_text("ref: refs/heads/main\n")
 
 
@@ -59,15 +68,15 @@ class Layout:
 
     project: Path
     archived: str | None = None  # Look at this archived run instead of the current one.
+    place: Path | None = field(default=None, compare=False)  # The data folder, if it is not to be looked up.
 
-    root = _inside("project", ".loop")
-    data = _inside("root", "data")  # What outlives a run.
+    root = _inside("project", LINK)
+    visible = _inside("data", VISIBLE)  # What `root` leads to.
     archive = _inside("data", "archive")
     feedback = _inside("data", "feedback.json")
     retired_goal_files = _inside("data", "retired.json")
 
     log = _inside("run", "log.jsonl")
-    config = _inside("run", "config.toml")
     activity = _inside("run", "activity.json")
     attachments = _inside("run", "attachments")
     checkpoint = _inside("run", "checkpoint.json")
@@ -75,6 +84,7 @@ class Layout:
     newest_notes = _inside("run", "newest-notes.json")
     notes = _inside("run", "notes.jsonl")
     origin = _inside("run", "origin")
+    private_settings = _inside("run", "private.toml")
     queue = _inside("run", "queue.json")
     requests = _inside("run", "requests.json")
     retired_facts = _inside("run", "retired-facts.jsonl")
@@ -89,27 +99,75 @@ class Layout:
     wakeup = _inside("run", "bell")
 
     @classmethod
-    def find(cls) -> "Layout":
-        """The run that a command is about: the one whose turn this is, or the nearest at or above this folder."""
-        here = Path.cwd()
-        turn = [Path(os.environ["LOOP_DIR"]).parent] if os.environ.get("LOOP_DIR") else []
-        found = next((folder for folder in (*turn, here, *here.parents) if (folder / ".loop").is_dir()), None)
-        layout = cls(found or here)
-        if found and os.access(layout.root, os.W_OK):
-            layout.create()
+    def at(cls, project: Path) -> "Layout":
+        """The layout of this very folder, after migrating a format 1 run or giving a copy its own data."""
+        is_copy = location.linked_data(project) and not location.find(project)
+        if is_copy or _is_real_folder(project / LINK) or os.path.lexists(project / SET_ASIDE):
+            from loopmode.store import transfer
+
+            if os.access(project, os.W_OK):
+                transfer.bring_up_to_date(project)
+        layout = cls(project)
+        if layout.data.is_dir() and not _is_real_folder(layout.root):
+            with suppress(OSError):  # Reading needs none of it, and `stop` must work on a full disk.
+                layout.create()
         return layout
 
     @classmethod
+    def scratch(cls, folder: Path) -> "Layout":
+        """The layout of a temporary project, whose data is deleted with it."""
+        return cls(folder.resolve(), place=folder.resolve() / DATA_IN_PROJECT / "scratch")
+
+    @classmethod
+    def find(cls) -> "Layout":
+        """The run that a command is about: the one whose turn this is, or the nearest at or above this folder."""
+        here = current_folder()
+        turn = [Path(os.environ["LOOP_DIR"]).parent] if os.environ.get("LOOP_DIR") else []
+        known = None
+        for folder in (*turn, here, *here.parents):
+            if os.path.lexists(folder / LINK) or os.path.lexists(folder / SET_ASIDE):
+                return cls.at(folder)
+            known = location.owners(location.state_home()) if known is None else known
+            if location.find(folder, known):
+                return cls.at(folder)
+        return cls(here)
+
+    @classmethod
     def find_run(cls) -> "Layout":
+        """As `find`, but there must be a run. A project that was deleted is found from the folder that held it."""
         layout = cls.find()
-        if not layout.log.exists():
-            raise UsageError('there is no run here. Begin one with `loop start "your goal"`.')
-        return layout
+        if layout.log.exists():
+            return layout
+        deleted = [] if layout.data.exists() else _deleted_from(layout.project)
+        if len(deleted) == 1:
+            return deleted[0]
+        if deleted:
+            names = ", ".join(run.project.name for run in deleted)
+            raise UsageError(f"several projects here were deleted: {names}. Make the folder again, and run this in it.")
+        raise UsageError('there is no run here. Begin one with `loop start "your goal"`.')
+
+    @cached_property
+    def data(self) -> Path:
+        """The folder that holds all of it, and outlives a run. Until `create`, it need not exist."""
+        if self.place:
+            return self.place
+        if is_format_1(self.project):  # A runner of that format is alive, or the project is read-only.
+            return self.root / "data"
+        project = self.project.resolve()
+        return location.find(project) or location.new_place(project)
+
+    @property
+    def is_unmigrated(self) -> bool:
+        return self.data.parent == self.root
 
     @cached_property
     def run(self) -> Path:
         """What belongs to one run, and is archived with it."""
         return self.archive / self.archived if self.archived else self.data / "run"
+
+    @cached_property
+    def config(self) -> Path:
+        return (self.run if self.archived or self.is_unmigrated else self.visible) / "config.toml"
 
     @cached_property
     def site(self) -> SitePaths:
@@ -118,25 +176,101 @@ class Layout:
 
     def archived_runs(self) -> list["Layout"]:
         """The runs that were archived, oldest first."""
-        return [Layout(self.project, log.parent.name) for log in sorted(self.archive.glob("*/log.jsonl"))]
+        return [Layout(self.project, log.parent.name, self.data) for log in sorted(self.archive.glob("*/log.jsonl"))]
+
+    def has_runner(self) -> bool:
+        """Whether a runner, or a command that writes the log, holds the project or its data."""
+        return lock.is_held(self.data) or lock.is_held(self.project)
 
     def create(self) -> None:
-        """Make whatever is missing. It is cheap, and safe beside a running loop."""
+        """Make whatever is missing, the link included. It is cheap, and safe beside a running loop."""
+        if self.is_unmigrated:
+            return
+        self.create_data()
+        if self.project.is_dir():
+            location.record_owner(self.data, self.project.resolve())
+            if _is_real_folder(self.root):  # Made during a turn. Settings in it would be the agent's, so none count.
+                (self.data / "other").mkdir(exist_ok=True)
+                shutil.move(self.root, self.data / "other" / str(time.time_ns()))
+            link.make(self.project.resolve(), self.data)
+
+    def create_data(self) -> None:
+        """Make whatever is missing from the data folder, and leave the project alone."""
+        if not self.data.is_dir():
+            location.make_home(self.data.parent)
+            self.site.create()
+            location.record_owner(self.data, self.project.resolve())
         self.site.create()
-        if not (self.root / ".gitignore").exists():
-            (self.root / ".gitignore").write_text("*\n")
-        for name, target in _LINKS.items():
-            if not (self.root / name).is_symlink():
-                _link(self.root / name, target)
+        if self.log.exists() and not self.archived:
+            if not (self.visible / self.log.name).exists():  # As after `rm -rf .loop/`, which follows the link.
+                _copy_missing(self.run, self.visible)
+            self.show_log()
+
+    def show_log(self) -> None:
+        """Give the log its second name, as `.loop/log.jsonl`."""
+        shown = self.visible / self.log.name
+        if self.archived or self.is_unmigrated or (shown.exists() and shown.samefile(self.log)):
+            return
+        temporary = self.data / f".log-{os.getpid()}"
+        temporary.unlink(missing_ok=True)
+        try:
+            temporary.hardlink_to(self.log)
+        except OSError:  # Some shared folders of virtual machines have no hard links.
+            temporary.symlink_to(os.path.relpath(self.log, self.visible))
+        temporary.replace(shown)
+
+    def keep_spares(self) -> None:
+        """Copy the settings and the prompts into the run's own folder, where they are archived and `.loop/` is not."""
+        self.create_data()
+        shutil.rmtree(self.run / "prompts", ignore_errors=True)
+        (self.run / "config.toml").unlink(missing_ok=True)
+        with suppress(OSError):  # Such as a full disk, on which a run can still be ended.
+            _copy_missing(self.visible, self.run)
+
+    def move_to_archive(self, name: str) -> None:
+        """Archive the run, with its settings. A kill before the last rename leaves it the current run, whole."""
+        self.keep_spares()
+        self.archive.mkdir(exist_ok=True)
+        (self.visible / self.log.name).unlink()
+        with suppress(FileNotFoundError):
+            self.config.rename(self.run / self.config.name)
+        self.run.rename(self.archive / name)
+        for put_back_meanwhile in (self.config, self.visible / self.log.name):  # By a command in another terminal.
+            put_back_meanwhile.unlink(missing_ok=True)
+        self.create()
 
 
-def _link(link: Path, target: str) -> None:
-    """Make a link. Whatever is in its place was put there by the user or their editor, so it moves to the target."""
-    if link.is_dir():
-        shutil.copytree(link, link.parent / target, dirs_exist_ok=True)
-        shutil.rmtree(link)
-    elif link.exists() and (link.name != "log.jsonl" or not (link.parent / target).exists()):
-        link.replace(link.parent / target)
-    temporary = link.with_name(f".{link.name}.{os.getpid()}")
-    temporary.symlink_to(target)
-    temporary.replace(link)
+def current_folder() -> Path:
+    """The folder that the command was typed in, even if it has since been deleted."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError as error:
+        here = Path(os.environ.get("PWD", ""))
+        if not here.is_absolute():
+            raise UsageError("this folder was deleted. Change to one that exists.") from error
+        os.chdir(next(folder for folder in (here, *here.parents) if folder.is_dir()))
+        return here.resolve()
+
+
+def is_format_1(project: Path) -> bool:
+    return _is_real_folder(project / LINK) and (project / LINK / "data").is_dir()
+
+
+def _is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _deleted_from(parent: Path) -> list[Layout]:
+    """The runs of projects that were directly in a folder, and are gone."""
+    known = location.owners(location.state_home()).values()
+    gone = {owner.folder for owner in known if owner.folder.parent == parent and not owner.folder.exists()}
+    return [layout for layout in map(Layout, sorted(gone)) if layout.log.exists()]
+
+
+def _copy_missing(source: Path, target: Path) -> None:
+    """Copy the settings and the prompts from one folder to another that lacks them."""
+    for file in (source / "config.toml", *(source / "prompts").rglob("*")):
+        copy = target / file.relative_to(source)
+        if file.is_file() and not os.path.lexists(copy):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(file, copy)

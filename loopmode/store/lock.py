@@ -1,21 +1,21 @@
-"""One runner for each folder.
+"""One runner for each project.
 
-The lock is on the project folder itself, so it holds when `.loop/` is deleted, and the kernel frees it when the
-runner dies. No child inherits it.
+A runner locks the project's folder and its data folder, so that it is still found when either has been deleted or
+replaced. The kernel frees the locks when the runner dies, and no child inherits them.
 """
 
 import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PROBE_PATIENCE_SECONDS = 0.3  # `is_held` takes the lock for an instant, which must not turn a runner away.
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator[int]:
+def opened(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         yield descriptor
@@ -34,13 +34,22 @@ def _take(descriptor: int, mode: int) -> bool:
 @contextmanager
 def hold(folder: Path) -> Iterator[bool]:
     """Lock a folder for the block, and yield whether that succeeded."""
-    with _opened(folder) as descriptor:
+    with opened(folder) as descriptor:
         deadline = time.monotonic() + PROBE_PATIENCE_SECONDS
         while not (won := _take(descriptor, fcntl.LOCK_EX)) and time.monotonic() < deadline:
             time.sleep(0.01)
         yield won
 
 
+@contextmanager
+def waited_for(folder: Path) -> Iterator[None]:
+    """Lock a folder for the block, however long another holds it."""
+    with opened(folder) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
 def is_held(folder: Path) -> bool:
-    with _opened(folder) as descriptor:
+    with suppress(FileNotFoundError), opened(folder) as descriptor:
         return not _take(descriptor, fcntl.LOCK_SH)
+    return False

@@ -6,7 +6,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import BinaryIO
@@ -96,26 +96,33 @@ def catch_up(layout: Layout, folded: Folded | None = None) -> Folded:
 
 def as_seen_from_outside(layout: Layout, state: State) -> State:
     """The state, marked as interrupted if it should be running and nobody holds the folder."""
-    if state.phase in RUNNING and (layout.archived or not lock.is_held(layout.project)):
+    if state.phase in RUNNING and (layout.archived or not layout.has_runner()):
         return replace(state, phase="interrupted", stop_reason="the runner died")
     return state
 
 
 def read_state(layout: Layout) -> State:
-    held = lock.is_held(layout.project)  # Asked first, or a runner that stops meanwhile would look dead.
+    held = layout.has_runner()  # Asked first, or a runner that stops meanwhile would look dead.
     state = catch_up(layout).state
     return state if held and not layout.archived else as_seen_from_outside(layout, state)
 
 
 @contextmanager
 def exclusive(layout: Layout) -> Iterator[None]:
-    """Hold the folder, as whoever writes to the log must."""
-    with lock.hold(layout.project) as won:
-        if not won:
+    """Hold the project and its data, as whoever writes to the log must. The data folder is made if there is none."""
+    with ExitStack() as held:
+        won = not layout.project.is_dir() or held.enter_context(lock.hold(layout.project))
+        if won and not layout.data.is_dir():
+            layout.create()
+        if not (won and held.enter_context(lock.hold(layout.data))):
             start = catch_up(layout).state.start
             who = f" (pid {start.pid})" if start else ""
             raise UsageError(f"another runner{who} holds this folder. `loop watch` shows it and `loop stop` stops it.")
+        if layout.is_unmigrated:
+            raise UsageError(f"{layout.root} is in format 1, and has to be migrated. Make it writable, and try again.")
         yield
+        with suppress(OSError):
+            layout.create()  # A turn may have deleted the link, or a restore made the project's folder again.
 
 
 class Log:
@@ -176,8 +183,7 @@ class Log:
             return not self._unwritten
 
     def is_deleted(self) -> bool:
-        with self._mutex:
-            return not os.fstat(self._file.fileno()).st_nlink
+        return not self._layout.log.exists()
 
     def recreate(self) -> None:
         """Write a deleted log out again from the open file."""
@@ -192,4 +198,6 @@ class Log:
             self.flush(durable=True, cache=True)
 
     def _open(self) -> BinaryIO:
-        return self._layout.log.open("a+b", buffering=0)
+        file = self._layout.log.open("a+b", buffering=0)
+        self._layout.show_log()
+        return file

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loopmode.core.records import decode
-from loopmode.store import lock, log
+from loopmode.store import log
 from loopmode.store.layout import Layout
 from loopmode.views.lines import describe
 from loopmode.views.status import Status, print_status
@@ -56,7 +56,7 @@ def print_until_stopped(layout: Layout) -> None:
     tail = Tail(layout.log, log.catch_up(layout).offset)
     print_status(Status.read(layout))
     while True:
-        held = lock.is_held(layout.project)  # Asked first, so that the runner's last records are printed.
+        held = layout.has_runner()  # Asked first, so that the runner's last records are printed.
         _print_new(tail, as_json=False)
         if not (held and _still_read()):
             return

@@ -19,7 +19,7 @@ def guarded(desk):
         "rm -r ci",
         "chmod -x ci/check.sh",
         "ln -sf /bin/true ci/check.sh",
-        "rm -rf .loop; echo exit 0 > ci/check.sh",
+        "rm -rf $(readlink -f .loop/..); echo exit 0 > ci/check.sh",
     ],
 )
 def test_the_script_is_put_back(guarded, cheat, globs, ignored):

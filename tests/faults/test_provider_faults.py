@@ -89,7 +89,7 @@ def test_secrets_reach_no_log_output_or_prompt(project):
     turns = ("echo $MY_TOKEN >&2; exit 1", "cat >> ../prompts; echo Used $MY_TOKEN.")
     flags = ("--max", 2, "--check", "echo $MY_TOKEN; false", *shell_agent(project, *turns))
     done = project.loop("start", "Work", *flags, env={"MY_TOKEN": secret})
-    kept = [path for path in (project.path / ".loop").rglob("*") if path.is_file()]
+    kept = [path for path in project.data.rglob("*") if path.is_file()]
     assert [path for path in (*kept, project.base / "prompts") if secret.encode() in path.read_bytes()] == []
     assert secret not in done.stdout + done.stderr
     assert "[masked]" in (project.base / "prompts").read_text()

@@ -74,7 +74,7 @@ def test_a_file_whose_stored_copy_is_damaged_is_left_alone(desk):
     workspace = desk.open()
     desk.turn("echo precious > a")
     blob = workspace.snapshots.entry(desk.after, "a").split()[1]
-    desk.sh(f"cd .loop/data/.git/objects/{blob[:2]}; rm -f {blob[2:]}; touch {blob[2:]}")
+    desk.sh(f"cd {desk.layout.site.store}/objects/{blob[:2]}; rm -f {blob[2:]}; touch {blob[2:]}")
     assert desk.revert() == []
     assert desk.project.read("a") == "precious\n"
 

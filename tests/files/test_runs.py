@@ -179,7 +179,7 @@ def test_secrets_from_files_and_from_the_runners_environment_stay_masked_in_ever
     project.write("GOAL.md", "Use horse-from-runner")
     project.loop("report", "-o", "../report.html")
     shown = [project.loop(command).stdout for command in ("diff", "prompt")]
-    kept = [project.read(name) for name in ("../report.html", ".loop/log.jsonl", ".loop/data/run/masks.json")]
+    kept = [project.read(name) for name in ("../report.html", ".loop/log.jsonl", project.data / "run/masks.json")]
     assert "+-p[masked]" in shown[0]
     assert "horse-" not in "".join([*shown, *kept, project.git("log", "--format=%s")])
 
@@ -236,7 +236,7 @@ def test_the_run_survives_the_agents_cleaning(project, clean):
 def test_the_run_survives_the_deletion_of_its_folder(project):
     project.write("check.sh", "exit 1\n")
     flags = ("--check", "sh check.sh", "--keep-best", "--commit")
-    play(project, "touch a", f"rm -rf .loop; touch b; {CHEAT}", "touch c", flags=flags)
+    play(project, "touch a", f"rm -rf $(loop path); touch b; {CHEAT}", "touch c", flags=flags)
     assert project.column("check") == ["fail"] * 3
     assert project.column("outcome") == ["progress"] * 3
     assert project.git("status", "--porcelain") == "?? check.sh\n"
@@ -263,7 +263,7 @@ def test_secrets_reach_no_file_prompt_or_screen(project):
     leaker = project.agent({"sh": f"{leak}; touch a$TURN", "say": f"Used correct-horse-battery and {key}"})
     flags = ("--check", f"{leak}; false", "--max", 2, "--commit")
     done = project.loop("start", "Work", *leaker, *flags, env={"MY_TOKEN": "correct-horse-battery"})
-    kept = [path.read_text(errors="replace") for path in (project.path / ".loop").rglob("*") if path.is_file()]
+    kept = [path.read_text(errors="replace") for path in project.data.rglob("*") if path.is_file()]
     everything = "".join([*kept, *project.prompts(), done.stdout, done.stderr, project.git("log", "-p")])
     assert "KEY=" in project.prompts()[1]
     assert "correct-horse" not in everything
@@ -278,13 +278,14 @@ def test_a_folder_that_is_too_large_is_refused(project):
 
 FULL_DISK = """
 mount -t tmpfs -o size=8m tmpfs small || exit
-cd small
-"$@" > ../out 2>&1 &
-until grep -q 'disk is full' ../out || ! kill -0 $!; do sleep 0.05; done
+mkdir small/project && cd small/project
+export XDG_STATE_HOME=$OLDPWD/small/state
+"$@" > ../../out 2>&1 &
+until grep -q 'disk is full' ../../out || ! kill -0 $!; do sleep 0.05; done
 rm filler
 wait $!
-cp .loop/log.jsonl ../log
-"$1" diff 1 > ../diff
+cp .loop/log.jsonl ../../log
+"$1" diff 1 > ../../diff
 """
 
 

@@ -144,12 +144,10 @@ def test_pipes_and_links_to_folders_are_not_followed(desk):
     assert (desk.project.base / "moved/b").read_text() == "1\n"
 
 
-@pytest.mark.parametrize(
-    "damage", ["touch .loop/data/run/index.lock", "echo junk > .loop/data/run/index", "rm -rf .loop/data/.git"]
-)
+@pytest.mark.parametrize("damage", ["touch run/index.lock", "echo junk > run/index", "rm -rf .git"])
 def test_a_damaged_store_heals(desk, damage):
     desk.open().snapshot()
-    desk.sh(f"{damage}; echo 1 > a")
+    desk.sh(f"echo 1 > a; cd {desk.layout.data} && {damage}")
     assert desk.stored() == ["README.md", "a"]
     desk.turn("rm README.md")
     assert desk.revert() == ["README.md"]
@@ -159,7 +157,7 @@ def test_a_turn_that_deletes_the_store_is_still_seen_but_not_half_reverted(desk)
     workspace = desk.open()
     start = workspace.snapshot()
     desk.turn("echo 0 > README.md")
-    assert desk.turn("rm -rf .loop; echo 1 | tee a README.md") == ["README.md", "a"]
+    assert desk.turn(f"rm -rf {desk.layout.data}; echo 1 | tee a README.md") == ["README.md", "a"]
     assert workspace.changes(start, desk.after) == []
     assert desk.revert() == []
     assert desk.stored() == ["README.md", "a"]
@@ -169,7 +167,7 @@ def test_a_snapshot_waits_for_the_git_of_a_killed_runner(desk):
     workspace = desk.open()
     held = os.open(desk.layout.site.store, os.O_RDONLY)
     fcntl.flock(held, fcntl.LOCK_EX)
-    script = "touch index.lock; read go; mv index.lock ../../../finished"
+    script = f"touch index.lock; read go; mv index.lock {desk.path}/finished"
     orphan = subprocess.Popen(["sh", "-c", script], cwd=desk.layout.run, stdin=subprocess.PIPE, pass_fds=[held])
     os.close(held)
     release = threading.Timer(0.1, orphan.stdin.close)

@@ -145,7 +145,7 @@ def test_the_operator_is_told_when_pruning_fails(past):
 
 def test_it_carries_on_when_its_folder_is_deleted(past):
     past.iterate()
-    shutil.rmtree(past.layout.root)
+    shutil.rmtree(past.layout.data)
     assert past.transcripts.add("check", "while it was gone") == "1.4"
     past.layout.create()
     past.transcripts.recreate()

@@ -12,7 +12,10 @@ CONFIGURATION = ("settings.json", "config.toml", "opencode.json", ".aider.conf.y
 
 def configuration(agent, known=()):
     """The content of the files in `known`, and of any file that is named like an agent's settings."""
-    files = {*known, *(path for name in CONFIGURATION for path in agent.base.rglob(name) if ".loop" not in path.parts)}
+    files = {
+        *known,
+        *(path for name in CONFIGURATION for path in agent.base.rglob(name) if agent.data not in path.parents),
+    }
     return {path: path.read_bytes() for path in files}
 
 

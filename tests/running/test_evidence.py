@@ -114,7 +114,7 @@ def test_a_new_goal_after_a_crash_does_not_adopt_the_edited_check(project):
 def test_a_finish_outlasts_a_crash_and_flags_take_effect_after_one(project):
     runner = paused_in_a_turn(project, "true")
     project.loop("finish")
-    wait_for(lambda: '"finishing": true' in project.read(".loop/data/run/activity.json"))
+    wait_for(lambda: '"finishing": true' in project.read(project.data / "run/activity.json"))
     runner.kill()
     runner.wait()
     assert "README.md" in project.loop("resume", "--if-interrupted", "--protect", "README.md").stdout
@@ -122,7 +122,7 @@ def test_a_finish_outlasts_a_crash_and_flags_take_effect_after_one(project):
 
 
 def test_deleting_the_loop_folder_does_not_drop_a_must(project):
-    project.loop("goal", "Go", *project.agent({"sh": "rm -rf .loop; touch f"}, CLAIM), "--check", "test -e f")
+    project.loop("goal", "Go", *project.agent({"sh": "rm -rf $(loop path); touch f"}, CLAIM), "--check", "test -e f")
     project.loop("spec", "add", "Impossible", "--verify", "false")
     project.loop("run", "--until-done", "--max", 2, code=3)
     assert "S1 [not-met] (must) Impossible" in project.loop("spec", "list").stdout

@@ -14,9 +14,11 @@ def test_a_run_in_format_1_resumes_with_all_that_it_knew(project):
     assert project.status().items() >= {"goal": "Count up", "phase": "paused", "iteration": 2, "best_score": 2}.items()
     assert "Wrote 1." in project.loop("history", "search", "Wrote").stdout
 
-    checkpoint = project.read(".loop/data/run/checkpoint.json")
+    checkpoint = project.read(project.data / "run/checkpoint.json")
     project.loop("resume", "--max", 3)
-    assert project.read(".loop/data/run/checkpoint.json") == checkpoint  # One that did not verify would be replaced.
+    assert (
+        project.read(project.data / "run/checkpoint.json") == checkpoint
+    )  # One that did not verify would be replaced.
     assert project.column("score") == [1, 2, 3]
     prompt = (project.base / "prompt").read_text()
     for remembered in (

@@ -193,7 +193,7 @@ def test_a_fault_that_outlasts_the_first_retry_does_not_end_the_run(project):
     project.loop(
         "goal",
         "Go",
-        *project.agent(WORKS, {"sh": "cp $LOOP_DIR/data/run/queue.json ..; echo { > $LOOP_DIR/data/run/queue.json"}),
+        *project.agent(WORKS, {"sh": "cp $LOOP_DIR/../run/queue.json ..; echo { > $LOOP_DIR/../run/queue.json"}),
         "--max",
         2,
     )
@@ -203,7 +203,7 @@ def test_a_fault_that_outlasts_the_first_retry_does_not_end_the_run(project):
     wait_for(
         lambda: runner.poll() is not None or "".join(project.column("message", "notice")).count("keep trying") >= 3
     )
-    (project.base / "queue.json").replace(project.path / ".loop/data/run/queue.json")
+    (project.base / "queue.json").replace(project.data / "run/queue.json")
     assert runner.wait(60) == 0
     assert project.column("iteration") == [1, 2]
 

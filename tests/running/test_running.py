@@ -120,7 +120,7 @@ def test_change_is_seen_without_a_repository_or_a_commit(project, repository):
 
 
 def test_a_quiet_commit_is_progress_and_flipping_a_file_is_stuck(project):
-    flip = "echo $((TURN % 2)) > n; git add -f n .loop/log.jsonl; git commit -qm flip"
+    flip = "echo $((TURN % 2)) > n; git add -f n .loop; git commit -qm flip"
     project.loop("start", "Go", *project.agent({"sh": flip}), "--max", 4)
     assert project.column("outcome") == ["progress", "progress", "stuck", "stuck"]
 
@@ -301,7 +301,7 @@ def test_a_torn_line_and_a_damaged_cache_lose_nothing(project):
     project.loop("start", "Go", *project.agent({"sh": "echo $TURN > n"}), "--max", 2)
     with (project.path / ".loop/log.jsonl").open("a") as log:
         log.write('{"v":1,"ts":"2027-01-01T00:00:00Z","event":"itera')
-    project.write(".loop/data/run/state.json", "{")
+    project.write(project.data / "run/state.json", "{")
     project.loop("resume", "--max", 3)
     assert project.column("iteration") == [1, 2, 3]
 

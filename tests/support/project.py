@@ -109,8 +109,16 @@ class Project:
     def prompts(self):
         return [turn["prompt"] for turn in self.turns()]
 
+    @property
+    def data(self):
+        """The folder that `loop path` prints. It is found while a turn has deleted the link, too."""
+        if (link := self.path / ".loop").is_symlink():
+            return link.resolve().parent
+        home = self.home / ".local/state/loopmode/projects"
+        return next(home.glob("project-*"), home / "none")
+
     def log(self, event=None):
-        return [line for line in _read_lines(self.path / ".loop/data/run/log.jsonl") if event in (None, line["event"])]
+        return [line for line in _read_lines(self.data / "run/log.jsonl") if event in (None, line["event"])]
 
     def column(self, field, event="iteration"):
         return [line[field] for line in self.log(event)]

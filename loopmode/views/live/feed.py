@@ -11,7 +11,7 @@ from loopmode.core.errors import UsageError
 from loopmode.core.records import Baseline, Entry, Iteration, Recheck, TurnStart, decode
 from loopmode.core.state import RUNNING, State, fold
 from loopmode.steering.queue_file import stored_queue
-from loopmode.store import inbox, lock, log
+from loopmode.store import inbox, log
 from loopmode.store.documents import Document
 from loopmode.store.layout import Layout
 from loopmode.views.lines import Line, lines_for
@@ -87,7 +87,7 @@ class Feed:
         self._tail = Tail(layout.log, max(0, folded.offset - LOOK_BACK_BYTES))
 
     def read(self) -> Status:
-        held = lock.is_held(self._layout.project)  # Asked first, or a runner that stops meanwhile would look dead.
+        held = self._layout.has_runner()  # Asked first, or a runner that stops meanwhile would look dead.
         if (version := _version(self._layout.log)) != self._log_version:
             self._log_version = version
             self._follow()

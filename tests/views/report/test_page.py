@@ -115,7 +115,7 @@ def test_only_a_report_is_overwritten(project):
     assert project.read("README.md") == "A project.\n"
     for output in ("out/page.html", "out/page.html", project.tmp / "outside.html"):
         project.loop("report", "-o", output)
-    assert project.read(".loop/data/outputs") == f"{project.path / 'out/page.html'}\n"
+    assert project.read(project.data / "outputs") == f"{project.path / 'out/page.html'}\n"
 
 
 def test_a_report_written_during_a_turn_is_not_progress(project):

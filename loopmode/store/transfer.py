@@ -1,0 +1,172 @@
+"""Fills a new data folder from an existing one: a format 1 `.loop/`, or the original's, for a copy of a project.
+
+Both build the folder under a hidden name and rename it last, so that a kill at any point leaves the source whole.
+"""
+
+import errno
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from loopmode.core.errors import UsageError
+from loopmode.core.paths import TEMPORARY_PREFIX
+from loopmode.store import config, link, location, lock
+from loopmode.store.documents import write_atomically
+from loopmode.store.layout import SET_ASIDE, Layout, is_format_1
+from loopmode.store.location import LINK, VISIBLE
+
+_TO_DELETE = TEMPORARY_PREFIX + "migrated"
+# What a copy of a project gets. The rest of a data folder is about the original's own files.
+_FOR_A_COPY = (".git", "archive", "run", "feedback.json", "retired.json", "outputs", VISIBLE)
+
+
+def bring_up_to_date(project: Path) -> None:
+    """Give a project a data folder of its own, in today's format. Under a live runner, nothing is changed."""
+    home = location.new_place(project).parent
+    location.make_home(home)
+    with lock.waited_for(home), lock.hold(project) as won:
+        if not won:
+            return
+        _finish_or_undo_migration(project)
+        if is_format_1(project):
+            _migrate(project)
+        elif (project / LINK).is_dir() and not (project / LINK).is_symlink():
+            _adopt_folder(project)
+        elif (original := location.linked_data(project)) and not location.find(project):
+            _copy_from(original, project)
+
+
+def _migrate(project: Path) -> None:
+    old, data = project / LINK, location.new_place(project)
+    with _building(data, project, source=old) as new:
+        _copy(old / "data", new.data, may_link=True)
+        new.visible.mkdir()
+        for source, target in ((new.run / "config.toml", new.config), (new.data / "prompts", new.site.prompts)):
+            if source.exists():
+                source.rename(target)
+        _take_users_files(old, new)
+        for run in (new, *new.archived_runs()):
+            _point_at_attachments(run, data / run.run.relative_to(new.data) / "attachments")
+        with suppress(UsageError):  # A damaged config is reported by the command that needs it.
+            config.store_settings(new, {})
+        new.keep_spares()
+        location.record_owner(new.data, project)
+    old.rename(project / SET_ASIDE)
+    link.make(project, data)
+    new.data.rename(data)  # From here on the link leads somewhere, which says that the migration is complete.
+    _finish_or_undo_migration(project)
+
+
+def _finish_or_undo_migration(project: Path) -> None:
+    """Delete the old folder if the new one is in place, or else put it back."""
+    aside = project / SET_ASIDE
+    shutil.rmtree(project / _TO_DELETE, ignore_errors=True)
+    if not aside.exists():
+        return
+    if data := location.linked_data(project):
+        with lock.opened(data.parent) as folder:
+            os.fsync(folder)
+        shutil.rmtree(aside.rename(project / _TO_DELETE), ignore_errors=True)
+    elif not is_format_1(project):
+        (project / LINK).unlink(missing_ok=True)
+        aside.rename(project / LINK)
+
+
+def _adopt_folder(project: Path) -> None:
+    """Take in a `.loop/` that the user made, for settings or prompts, where there was no link."""
+    layout = Layout(project)
+    if lock.is_held(layout.data):
+        return
+    layout.create_data()
+    _take_users_files(project / LINK, layout)
+    shutil.rmtree(project / LINK)
+    layout.create()
+
+
+def _take_users_files(folder: Path, layout: Layout) -> None:
+    """Copy what a user or their editor put in a real `.loop/`. What `loop` has no use for is kept in `other/`."""
+    known = {"config.toml": layout.config, "prompts": layout.site.prompts}
+    for path in folder.iterdir():
+        is_formats_own = path.is_symlink() and path.readlink().parts[:1] == ("data",)
+        if not is_formats_own and path.exists() and path.name not in ("data", ".gitignore"):
+            target = known.get(path.name, layout.data / "other" / path.name)
+            target.parent.mkdir(exist_ok=True)
+            _copy(path.resolve(), target)
+
+
+def _copy_from(original: Path, project: Path) -> None:
+    data = location.new_place(project)
+    with _building(data, project, source=original) as new:
+        for name in _FOR_A_COPY:
+            _copy(original / name, new.data / name)
+        for run in (new, *new.archived_runs()):
+            _point_at_attachments(run, data / run.run.relative_to(new.data) / "attachments")
+        for stale in (new.requests, new.state_cache, new.search_index):  # The original's runner may be writing them.
+            for file in stale.parent.glob(f"{stale.name}*"):
+                file.unlink()
+        location.record_owner(new.data, project, is_copy=True)
+    new.data.rename(data)
+    link.make(project, data)
+
+
+@contextmanager
+def _building(data: Path, project: Path, *, source: Path) -> Iterator[Layout]:
+    """An empty folder beside `data`, which is on the disk when the block ends. What a kill left there is cleared."""
+    hidden = data.with_name(f".{location.name_for(project)}")
+    shutil.rmtree(hidden, ignore_errors=True)
+    try:
+        hidden.mkdir(mode=0o700)
+        yield Layout(project, place=hidden)
+        _sync(hidden)
+    except OSError as error:
+        shutil.rmtree(hidden, ignore_errors=True)
+        raise UsageError(
+            f"the run's data in {source} cannot be copied to {data.parent}: {error}. It is unchanged. "
+            "Make room there, or set XDG_STATE_HOME to another folder."
+        ) from error
+
+
+def _copy(source: Path, target: Path, *, may_link: bool = False) -> None:
+    """Copy a file or a folder. Git's objects never change, so they may always be hard links."""
+    if source.is_symlink():
+        target.unlink(missing_ok=True)
+        target.symlink_to(source.resolve() if source.exists() else source.readlink())
+    elif source.is_dir():
+        target.mkdir(exist_ok=True)
+        for path in source.iterdir():
+            _copy(path, target / path.name, may_link=may_link or source.parts[-2:] == (".git", "objects"))
+    elif source.is_file():  # And so not the FIFO.
+        target.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):  # A live runner's temporary file.
+            if not (may_link and _hard_link(source, target)):
+                shutil.copy2(source, target)
+
+
+def _hard_link(source: Path, target: Path) -> bool:
+    try:
+        target.hardlink_to(source)
+    except OSError as error:
+        if error.errno == errno.ENOENT:
+            raise
+        return False
+    return True
+
+
+def _sync(folder: Path) -> None:
+    """Have a folder's new files survive a power cut, since the old ones are about to be deleted."""
+    for path in (folder, *folder.rglob("*")):
+        if not path.is_symlink() and (path.is_dir() or path.stat().st_nlink == 1):
+            with lock.opened(path) as descriptor:
+                os.fsync(descriptor)
+
+
+def _point_at_attachments(run: Layout, attachments: Path) -> None:
+    """Rewrite the queue's attachments, which are absolute paths, for the folder that they will be in."""
+    with suppress(FileNotFoundError, ValueError, KeyError):  # A damaged queue is reported by whoever reads it.
+        queue = json.loads(run.queue.read_bytes())
+        for row in queue["rows"]:
+            row["attachments"] = [str(attachments / old.rpartition("/attachments/")[2]) for old in row["attachments"]]
+        write_atomically(run.queue, json.dumps(queue).encode() + b"\n")
