@@ -12,7 +12,7 @@ NOTES = ("PROGRESS.md", "IMPROVEMENTS.md", "ASSUMPTIONS.md", "progress.txt", "re
 TEMPORARY_PREFIX = ".loop-tmp-"
 
 # Each of these matches one part of a path, and means the same to git's ignore rules as to `fnmatch`.
-OWN_FILES = (".loop", "nohup.out", "loop-report*.html", TEMPORARY_PREFIX + "*")
+OWN_FILES = (".loop", ".loop-data", "nohup.out", "loop-report*.html", TEMPORARY_PREFIX + "*")
 CACHES = (
     "node_modules", "bower_components", ".pnpm-store", ".venv", "venv", "__pycache__", "*.egg-info", ".eggs",
     ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".ipynb_checkpoints", ".cache",

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from loopmode.core.counts import Counts
 from loopmode.core.events import FailureClass
+from loopmode.core.formats import FORMAT_VERSION, require_known_format
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-FORMAT_VERSION = 1
 FAULT, SETUP_FAULT, UNFINISHED = 1, 2, 3  # Exit codes: a fault in `loop`, one in the setup, and a goal not reached.
 T = TypeVar("T")
 
@@ -401,7 +401,8 @@ def decode(line: bytes) -> Entry | None:
     """Read one line of the log. Gives None for a damaged line, or an event that this version does not know."""
     try:
         fields = json.loads(line, parse_constant=int)  # Which refuses NaN and Infinity.
+        require_known_format(fields.get("v"))
         record = codec(EVENTS[fields["event"]]).validate_python({**fields, "kind": fields.get("class")})
         return Entry(datetime.fromisoformat(fields["ts"]).timestamp(), record)
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None

@@ -11,6 +11,7 @@ from loopmode.core.records import FAULT, Alert, Stop
 from loopmode.core.settings import Settings
 from loopmode.runner import baseline, decision, iteration, operator_commands, recovery, startup, waiting
 from loopmode.runner.poll import poll
+from loopmode.runner.repair import repair
 from loopmode.runner.run import Display, Run, open_run
 from loopmode.store.layout import Layout
 
@@ -24,6 +25,7 @@ def loop(run: Run) -> Stop:
     while not (stop := reason_to_stop(run)):
         current, latest = latest, None
         with retry_on_fault(run):
+            repair(run)
             if run.faults:
                 recovery.recover_from_fault(run)
             if run.state.baseline is None:

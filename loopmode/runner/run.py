@@ -28,7 +28,7 @@ from loopmode.secrets import sources
 from loopmode.secrets.masker import Masker
 from loopmode.steering.delivery import Delivery
 from loopmode.steering.queue import Row
-from loopmode.store import inbox
+from loopmode.store import inbox, location
 from loopmode.store.layout import Layout
 from loopmode.store.log import Log
 from loopmode.turn.environment import Environment
@@ -72,7 +72,7 @@ class Run:
     transcripts: Transcripts
     single_turns: SingleTurns
     checkpoints: Checkpoints
-    backups: dict[Path, bytes] = field(default_factory=dict)  # To write again if `.loop/` is deleted.
+    backups: dict[Path, bytes] = field(default_factory=dict)  # To write again if the data is deleted.
     warned_of_budget: bool = False
     faults: int = 0  # Of the runner's own steps, in a row.
 
@@ -111,9 +111,10 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
         assert goal is not None
         requests = Requests(layout)
         stack.callback(requests.close)
+        marker = f"{goal.run}@{location.identity(layout.data)}"  # A copy of the project has the same run's name.
         if log.state.start:
-            kill_leftovers(goal.run)
-        spawner = stack.enter_context(Spawner(goal.run))
+            kill_leftovers(marker)
+        spawner = stack.enter_context(Spawner(marker))
         configuration = Configuration(settings, roles_of(settings))
         commands = Commands(spawner, requests.wake, requests.listen)
         site = _open_site(layout, goal, configuration, commands, log, mask, display)

@@ -9,5 +9,5 @@ def test_a_record_survives_the_log_and_an_error_has_a_class():
     assert records.decode(line) == entry
     assert (
         json.loads(line).items()
-        >= {"v": 1, "ts": "1970-01-01T00:00:01.500Z", "event": "error", "class": "limit"}.items()
+        >= {"v": 2, "ts": "1970-01-01T00:00:01.500Z", "event": "error", "class": "limit"}.items()
     )
