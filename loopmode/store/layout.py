@@ -14,11 +14,8 @@ from functools import cached_property
 from pathlib import Path
 
 from loopmode.core.errors import UsageError
-from loopmode.core.paths import TEMPORARY_PREFIX
 from loopmode.store import link, location, lock
-from loopmode.store.location import DATA_IN_PROJECT, LINK, VISIBLE
-
-SET_ASIDE = TEMPORARY_PREFIX + "format-1"  # The old `.loop/`, for a moment of its migration.
+from loopmode.store.location import DATA_IN_PROJECT, LINK, SET_ASIDE, VISIBLE, is_format_1, is_real_folder
 
 
 def _inside(folder: str, name: str) -> "cached_property[Path]":
@@ -102,13 +99,13 @@ class Layout:
     def at(cls, project: Path) -> "Layout":
         """The layout of this very folder, after migrating a format 1 run or giving a copy its own data."""
         is_copy = location.linked_data(project) and not location.find(project)
-        if is_copy or _is_real_folder(project / LINK) or os.path.lexists(project / SET_ASIDE):
+        if is_copy or is_real_folder(project / LINK) or os.path.lexists(project / SET_ASIDE):
             from loopmode.store import transfer
 
             if os.access(project, os.W_OK):
                 transfer.bring_up_to_date(project)
         layout = cls(project)
-        if layout.data.is_dir() and not _is_real_folder(layout.root):
+        if layout.data.is_dir() and not is_real_folder(layout.root):
             with suppress(OSError):  # Reading needs none of it, and `stop` must work on a full disk.
                 layout.create()
         return layout
@@ -189,7 +186,7 @@ class Layout:
         self.create_data()
         if self.project.is_dir():
             location.record_owner(self.data, self.project.resolve())
-            if _is_real_folder(self.root):  # Made during a turn. Settings in it would be the agent's, so none count.
+            if is_real_folder(self.root):  # Made during a turn. Settings in it would be the agent's, so none count.
                 (self.data / "other").mkdir(exist_ok=True)
                 shutil.move(self.root, self.data / "other" / str(time.time_ns()))
             link.make(self.project.resolve(), self.data)
@@ -250,14 +247,6 @@ def current_folder() -> Path:
             raise UsageError("this folder was deleted. Change to one that exists.") from error
         os.chdir(next(folder for folder in (here, *here.parents) if folder.is_dir()))
         return here.resolve()
-
-
-def is_format_1(project: Path) -> bool:
-    return _is_real_folder(project / LINK) and (project / LINK / "data").is_dir()
-
-
-def _is_real_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
 
 
 def _deleted_from(parent: Path) -> list[Layout]:

@@ -18,12 +18,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopmode.core.formats import FORMAT_VERSION, require_known_format
+from loopmode.core.paths import TEMPORARY_PREFIX
 from loopmode.store import lock, mounts
 from loopmode.store.documents import write_atomically
 
 LINK = ".loop"
 VISIBLE = "visible"  # The part of a data folder that the link leads to.
 DATA_IN_PROJECT = ".loop-data"  # For data that has to stay with a project that has no git folder.
+SET_ASIDE = TEMPORARY_PREFIX + "format-1"  # The old `.loop/`, for a moment of its migration.
 _OWNER = "project.json"
 _FS_IOC_GETVERSION = 0x80087601
 
@@ -94,6 +96,14 @@ def identity(folder: Path) -> str:
                 birth = int.from_bytes(fcntl.ioctl(descriptor, _FS_IOC_GETVERSION, bytes(8)), sys.byteorder)
         return f"{status.st_dev}:{status.st_ino}:{birth}"
     return ""
+
+
+def is_format_1(project: Path) -> bool:
+    return is_real_folder(project / LINK) and (project / LINK / "data").is_dir()
+
+
+def is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def linked_data(project: Path) -> Path | None:

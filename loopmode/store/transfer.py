@@ -13,14 +13,15 @@ from pathlib import Path
 
 from loopmode.core.errors import UsageError
 from loopmode.core.paths import TEMPORARY_PREFIX
-from loopmode.store import config, link, location, lock
+from loopmode.store import link, location, lock
 from loopmode.store.documents import write_atomically
-from loopmode.store.layout import SET_ASIDE, Layout, is_format_1
-from loopmode.store.location import LINK, VISIBLE
+from loopmode.store.location import LINK, SET_ASIDE, VISIBLE, is_format_1, is_real_folder
+from loopmode.store.settings_file import SettingsFile
 
 _TO_DELETE = TEMPORARY_PREFIX + "migrated"
 # What a copy of a project gets. The rest of a data folder is about the original's own files.
 _FOR_A_COPY = (".git", "archive", "run", "feedback.json", "retired.json", "outputs", VISIBLE)
+_NOT_FOR_A_COPY = ("run/requests.json", "run/state.json", "run/history.db*")  # A live runner may be writing them.
 
 
 def bring_up_to_date(project: Path) -> None:
@@ -33,7 +34,7 @@ def bring_up_to_date(project: Path) -> None:
         _finish_or_undo_migration(project)
         if is_format_1(project):
             _migrate(project)
-        elif (project / LINK).is_dir() and not (project / LINK).is_symlink():
+        elif is_real_folder(project / LINK):
             _adopt_folder(project)
         elif (original := location.linked_data(project)) and not location.find(project):
             _copy_from(original, project)
@@ -42,21 +43,17 @@ def bring_up_to_date(project: Path) -> None:
 def _migrate(project: Path) -> None:
     old, data = project / LINK, location.new_place(project)
     with _building(data, project, source=old) as new:
-        _copy(old / "data", new.data, may_link=True)
-        new.visible.mkdir()
-        for source, target in ((new.run / "config.toml", new.config), (new.data / "prompts", new.site.prompts)):
-            if source.exists():
-                source.rename(target)
+        _copy(old / "data", new, may_link=True)
+        (new / VISIBLE).mkdir()
+        for moved in (new / "run/config.toml", new / "prompts"):
+            if moved.exists():
+                moved.rename(new / VISIBLE / moved.name)
         _take_users_files(old, new)
-        for run in (new, *new.archived_runs()):
-            _point_at_attachments(run, data / run.run.relative_to(new.data) / "attachments")
-        with suppress(UsageError):  # A damaged config is reported by the command that needs it.
-            config.store_settings(new, {})
-        new.keep_spares()
-        location.record_owner(new.data, project)
+        _point_at_attachments(new, data)
+        location.record_owner(new, project)
     old.rename(project / SET_ASIDE)
     link.make(project, data)
-    new.data.rename(data)  # From here on the link leads somewhere, which says that the migration is complete.
+    new.rename(data)  # From here on the link leads somewhere, which says that the migration is complete.
     _finish_or_undo_migration(project)
 
 
@@ -77,49 +74,52 @@ def _finish_or_undo_migration(project: Path) -> None:
 
 def _adopt_folder(project: Path) -> None:
     """Take in a `.loop/` that the user made, for settings or prompts, where there was no link."""
-    layout = Layout(project)
-    if lock.is_held(layout.data):
-        return
-    layout.create_data()
-    _take_users_files(project / LINK, layout)
-    shutil.rmtree(project / LINK)
-    layout.create()
+    data = location.find(project) or location.new_place(project)
+    if not lock.is_held(data):
+        data.mkdir(mode=0o700, exist_ok=True)
+        location.record_owner(data, project)
+        _take_users_files(project / LINK, data)
+        shutil.rmtree(project / LINK)
+        link.make(project, data)
 
 
-def _take_users_files(folder: Path, layout: Layout) -> None:
+def _take_users_files(folder: Path, data: Path) -> None:
     """Copy what a user or their editor put in a real `.loop/`. What `loop` has no use for is kept in `other/`."""
-    known = {"config.toml": layout.config, "prompts": layout.site.prompts}
+    for made in (data / VISIBLE, data / "run"):
+        made.mkdir(exist_ok=True)
     for path in folder.iterdir():
         is_formats_own = path.is_symlink() and path.readlink().parts[:1] == ("data",)
         if not is_formats_own and path.exists() and path.name not in ("data", ".gitignore"):
-            target = known.get(path.name, layout.data / "other" / path.name)
+            target = data / (VISIBLE if path.name in ("config.toml", "prompts") else "other") / path.name
             target.parent.mkdir(exist_ok=True)
             _copy(path.resolve(), target)
+    if (data / VISIBLE / "config.toml").exists():
+        with suppress(UsageError):  # A damaged file is reported by the command that needs it.
+            SettingsFile(data / VISIBLE / "config.toml", data / "run/private.toml").update({})
 
 
 def _copy_from(original: Path, project: Path) -> None:
     data = location.new_place(project)
     with _building(data, project, source=original) as new:
         for name in _FOR_A_COPY:
-            _copy(original / name, new.data / name)
-        for run in (new, *new.archived_runs()):
-            _point_at_attachments(run, data / run.run.relative_to(new.data) / "attachments")
-        for stale in (new.requests, new.state_cache, new.search_index):  # The original's runner may be writing them.
-            for file in stale.parent.glob(f"{stale.name}*"):
+            _copy(original / name, new / name)
+        _point_at_attachments(new, data)
+        for pattern in _NOT_FOR_A_COPY:
+            for file in new.glob(pattern):
                 file.unlink()
-        location.record_owner(new.data, project, is_copy=True)
-    new.data.rename(data)
+        location.record_owner(new, project, is_copy=True)
+    new.rename(data)
     link.make(project, data)
 
 
 @contextmanager
-def _building(data: Path, project: Path, *, source: Path) -> Iterator[Layout]:
+def _building(data: Path, project: Path, *, source: Path) -> Iterator[Path]:
     """An empty folder beside `data`, which is on the disk when the block ends. What a kill left there is cleared."""
     hidden = data.with_name(f".{location.name_for(project)}")
     shutil.rmtree(hidden, ignore_errors=True)
     try:
         hidden.mkdir(mode=0o700)
-        yield Layout(project, place=hidden)
+        yield hidden
         _sync(hidden)
     except OSError as error:
         shutil.rmtree(hidden, ignore_errors=True)
@@ -163,10 +163,12 @@ def _sync(folder: Path) -> None:
                 os.fsync(descriptor)
 
 
-def _point_at_attachments(run: Layout, attachments: Path) -> None:
-    """Rewrite the queue's attachments, which are absolute paths, for the folder that they will be in."""
-    with suppress(FileNotFoundError, ValueError, KeyError):  # A damaged queue is reported by whoever reads it.
-        queue = json.loads(run.queue.read_bytes())
-        for row in queue["rows"]:
-            row["attachments"] = [str(attachments / old.rpartition("/attachments/")[2]) for old in row["attachments"]]
-        write_atomically(run.queue, json.dumps(queue).encode() + b"\n")
+def _point_at_attachments(new: Path, data: Path) -> None:
+    """Rewrite the queues' attachments, which are absolute paths, for the name that the new folder will have."""
+    for file in (new / "run/queue.json", *new.glob("archive/*/queue.json")):
+        folder = data / file.parent.relative_to(new) / "attachments"
+        with suppress(FileNotFoundError, ValueError, KeyError):  # A damaged queue is reported by whoever reads it.
+            queue = json.loads(file.read_bytes())
+            for row in queue["rows"]:
+                row["attachments"] = [str(folder.joinpath(*Path(old).parts[-2:])) for old in row["attachments"]]
+            write_atomically(file, json.dumps(queue).encode() + b"\n")
