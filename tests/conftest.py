@@ -4,12 +4,17 @@ import pytest
 from hypothesis import settings
 
 from loopmode.process.spawn import Spawner
+from tests.support import confined
 from tests.support.desk import Desk
 from tests.support.past import Past
 from tests.support.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"sandbox: the runs of these tests had {confined.in_force()} by default")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -82,6 +82,7 @@ class Launch:
     allow_overage: bool = False
     skills: Path | None = None  # A folder of Agent Skills.
     writable: tuple[Path, ...] = ()  # Outside `folder` or hidden in it, yet a sandbox must let the agent write there.
+    own_sandbox: bool = True  # False if the agent's own sandbox could not start inside loop's.
     environment: Mapping[str, str] = field(default_factory=dict)  # What the process will inherit.
 
 
@@ -116,6 +117,7 @@ class Adapter:
     login: ClassVar[str] = ""  # The fix for a refused login.
     ignored_files: ClassVar[tuple[str, ...]] = ()  # What it leaves in a project, as gitignore patterns.
     billed_keys: ClassVar[tuple[str, ...]] = ()  # Variables that are billed in place of a subscription.
+    has_sandbox: ClassVar[bool] = False  # By default it runs commands in a sandbox of its own.
     plain_text: ClassVar[bool] = False  # It has no error channel, so stderr may hold a provider's error.
     takes_more_prompts: ClassVar[bool] = False  # After `End`, its process takes another prompt in the conversation.
     compacts_when_prompted: ClassVar[bool] = False  # It recovers from a full context only at the next prompt.

@@ -42,6 +42,7 @@ class Codex(JsonRpcAdapter):
         streams=True, tools=True, steers=True, resumes=True, tokens=True, lists_models=True, images=True, standby=True
     )
     allowed = "may edit the project, commit and run any command, inside its sandbox: by default that has no network"
+    has_sandbox = True
     install = "npm install -g @openai/codex"
     login = "Run `codex login`, or set your provider's API key."
 
@@ -162,10 +163,11 @@ class Codex(JsonRpcAdapter):
         """No `cwd` is given: with one, Codex would write the folder into the user's settings as trusted."""
         answers_only = self.launch.role == "checkpoint"
         sandbox_is_chosen = any("sandbox_mode" in word for word in (*self.launch.words, *self.launch.extra_args))
+        usual = "workspace-write" if self.launch.own_sandbox else "danger-full-access"
         settings = {
             "model": self._model,
             "approvalPolicy": "never",
-            "sandbox": "read-only" if answers_only else None if sandbox_is_chosen else "workspace-write",
+            "sandbox": "read-only" if answers_only else None if sandbox_is_chosen else usual,
             "config": _SETTINGS | _NO_TOOLS if answers_only else _SETTINGS,
         }
         if self._thread:

@@ -15,7 +15,7 @@ AGENTS_OWN_FILES = tuple(pattern for adapter in PRESETS.values() for pattern in 
 
 
 class Site:
-    """All that runs the project's code here starts through `commands` and its spawner."""
+    """All that runs the project's code here starts through `commands` and its spawner, which the sandbox confines."""
 
     def __init__(
         self,

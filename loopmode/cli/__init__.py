@@ -80,10 +80,20 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # For a terminal whose character set is small.
     try:
+        if _is_in_a_turn() and (folder := os.environ.get("LOOP_OUTBOX")):
+            from loopmode.sandbox import outbox
+
+            if (code := outbox.hand_over(sys.argv[1:], Path(folder))) is not None:
+                sys.exit(code)
         app(prog_name="loop")
     except (UsageError, OSError) as error:
         print(f"loop: {plain(str(error))}", file=sys.stderr)
         sys.exit(2)
+
+
+def _is_in_a_turn() -> bool:
+    """Whether an agent runs this command, or something else that is in the sandbox, such as the check."""
+    return bool(os.environ.get("LOOP_PHASE") or os.environ.get("LOOP_SANDBOX"))
 
 
 def operator_only(what: str, project: Path | None = None) -> None:
@@ -92,5 +102,5 @@ def operator_only(what: str, project: Path | None = None) -> None:
     Given a `project`, a turn that belongs to another one is free to go ahead.
     """
     own = project is None or Path(os.environ.get("LOOP_DIR", project / ".loop")).parent == project
-    if os.environ.get("LOOP_PHASE") and own:
+    if _is_in_a_turn() and own:
         raise UsageError(f"{what} is for the operator, and is refused from inside a turn.")

@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 from loopmode.cli.flags import Flags, with_flags
+from loopmode.core.settings import SANDBOX_FLAGS
 
 MARKS = {"ok": "✓", "skipped": "-", "failed": "✗"}
 
 
-@with_flags(only=("agent", "model", "protocol", "agent_arg", "check", "check_timeout"))
+@with_flags(only=("agent", "model", "protocol", "agent_arg", "check", "check_timeout", *SANDBOX_FLAGS))
 def doctor(flags: Flags, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Check the setup, without calling a model.
 

@@ -8,7 +8,7 @@ import typer
 from loopmode.cli import operator_only
 from loopmode.cli.flags import Flags, with_flags
 from loopmode.core.errors import UsageError
-from loopmode.core.settings import AGENT_FLAGS
+from loopmode.core.settings import AGENT_FLAGS, SANDBOX_FLAGS
 
 if TYPE_CHECKING:
     from loopmode.store.layout import Layout
@@ -51,7 +51,7 @@ def goal(flags: Flags, text: GoalText = None) -> None:
     print(objective + (f"\nDone when: {criteria}" if criteria else ""))
 
 
-@with_flags(only=(*AGENT_FLAGS, "file", "check", "check_timeout", "minimize"))
+@with_flags(only=(*AGENT_FLAGS, *SANDBOX_FLAGS, "file", "check", "check_timeout", "minimize"))
 def prepare(
     flags: Flags,
     source: Annotated[Path | None, typer.Option("--from", metavar="PLAN.md", help="Take specs from this plan.")] = None,

@@ -30,7 +30,8 @@ Reason = Literal[  # In the order in which the log names them.
     "check_failed", "unblock", "improve", "audit", "first", "continue",
 ]  # fmt: skip
 Lane = Literal["steer", "follow_up"]
-Alert = Literal["stuck", "fatal", "check", "disk", "blocked"]
+Alert = Literal["stuck", "fatal", "check", "disk", "blocked", "sandbox"]
+Mechanism = Literal["bubblewrap", "landlock", "none"]  # What enforces the sandbox, the strongest first.
 Cut = Literal["runaway", "guardian", "timeout", "steer", "stop", "crash"]
 
 
@@ -122,6 +123,7 @@ class Start:
     folder: Verbatim = ""  # Where the agent works: the project, or its worktree.
     program: Verbatim = ""  # The agent's full path, for a restart that has another PATH.
     steers: bool = False
+    sandbox: Mechanism = "none"
     minimize: bool = False
     about: dict[str, str] = dataclasses.field(default_factory=dict)  # What `start` announces, by label.
 

@@ -11,6 +11,7 @@ from loopmode.core.errors import UsageError
 
 Seconds = float
 CHECK, LIMITS, AGENT, FILES, OPERATOR = "The check", "When to stop", "The agent", "Your files", "Staying informed"
+SANDBOX = "The sandbox"
 _POSITIVE = {"gt": 0}
 _NOT_NEGATIVE = {"ge": 0}
 
@@ -65,6 +66,13 @@ class Settings:
     commit: bool = _setting(False, "Commit each iteration that made progress.", FILES)
     worktree: bool = _setting(False, "Work on a new branch, in a worktree of its own.", FILES)
 
+    sandbox: Literal["auto", "strict", "off"] = _setting(
+        "off", "Confine the agent and the check. strict also hides keys and sockets.", SANDBOX, "auto|strict|off"
+    )
+    allow_write: tuple[str, ...] = _setting((), "Let them write here too. Repeatable.", SANDBOX, "PATH")
+    allow_read: tuple[str, ...] = _setting((), "Show this although strict hides it. Repeatable.", SANDBOX, "PATH")
+    read_only: tuple[str, ...] = _setting((), "Guard this, inside the project. Repeatable.", SANDBOX, "PATH")
+
     on_event: str | None = _setting(None, "Shell command that gets notable events as JSON.", OPERATOR, "CMD")
     notify: tuple[str, ...] = _setting((), "Send notable events to an Apprise URL. Repeatable.", OPERATOR, "URL")
     detach: bool = _setting(False, "Run in the background.", OPERATOR)
@@ -99,6 +107,7 @@ class Settings:
 
 
 AGENT_FLAGS = ("agent", "model", "protocol", "agent_arg", "pty")
+SANDBOX_FLAGS = ("sandbox", "allow_write", "allow_read", "read_only")
 FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
 
 

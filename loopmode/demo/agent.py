@@ -40,7 +40,7 @@ def emit(kind: str, **fields: object) -> None:
 
 def main() -> None:
     sys.stdin.read()
-    counter = Path(os.environ["LOOP_DIR"], "demo-turns")
+    counter = Path(os.environ["LOOP_OUTBOX"], "demo-turns")
     turn = len(counter.read_text()) if counter.exists() else 0
     counter.write_text("." * (turn + 1))
     body, reply = SCRIPT[min(turn, len(SCRIPT) - 1)]

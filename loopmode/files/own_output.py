@@ -40,7 +40,7 @@ def reports(paths: SitePaths) -> list[str]:
 
 def add_report(paths: SitePaths, report: Path) -> None:
     if str(report) not in reports(paths):
-        with paths.reports.open("ab") as listed:
+        with suppress(OSError), paths.reports.open("ab") as listed:  # In the sandbox, a report is the agent's work.
             listed.write(os.fsencode(report) + b"\n")
 
 

@@ -64,11 +64,16 @@ def _folder_name(run: str) -> str:
     return re.sub(r"[^\w-]+", "-", run, flags=re.ASCII)
 
 
-def _home(repository: Repository) -> Path:
+def worktrees_folder() -> Path:
+    """The folder that holds all of this user's worktrees."""
     from platformdirs import user_data_path
 
+    return user_data_path(_APPLICATION) / "worktrees"
+
+
+def _home(repository: Repository) -> Path:
     digest = hashlib.sha256(os.fsencode(repository.folder)).hexdigest()[:8]
-    return user_data_path(_APPLICATION) / "worktrees" / f"{repository.folder.name}-{digest}"
+    return worktrees_folder() / f"{repository.folder.name}-{digest}"
 
 
 def _ready_mark(top: Path) -> Path:

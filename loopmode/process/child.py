@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from loopmode.process import reaper
+from loopmode.process.confined import Confined
 from loopmode.process.stdin import SETTLE_SECONDS, Keyboard, Pipe
 
 READ_BYTES = 65536
@@ -46,8 +47,9 @@ class Child:
     Only one thread may use it at a time.
     """
 
-    def __init__(self, link: socket.socket, marker: str) -> None:
+    def __init__(self, link: socket.socket, marker: str, command: Confined) -> None:
         self.pid = 0
+        self._command = command
         self._link = link
         self._marker = marker
         self._reaper = 0
@@ -75,9 +77,10 @@ class Child:
         self._listen(from_stderr, Stderr)
         return [stdin, stdout, stderr]
 
-    def start(self, argv: list[str], folder: str, env: dict[str, str]) -> bool:
+    def start(self, folder: str) -> bool:
         """Ask the reaper to start the child. Returns False if no reaper answered, so that nothing was started."""
-        request = marshal.dumps((argv, folder, {**env, reaper.MARKER_VARIABLE: self._marker}))
+        argv, env = list(self._command.argv), {**self._command.env, reaper.MARKER_VARIABLE: self._marker}
+        request = marshal.dumps((argv, folder, env, self._command.ruleset is not None))
         with suppress(ConnectionError):
             self._link.sendall(reaper.LENGTH.pack(len(request)) + request)
         while not (self.pid or self._errno or self._reaper_gone):
@@ -100,7 +103,7 @@ class Child:
         """Wait for output, the exit, or a readable `wake` descriptor. It may return early with nothing.
 
         `Exit` comes once, after all that the child wrote, whoever still holds its pipes. If the reaper fails before
-        that, this raises `KeeperError`.
+        that, this raises `KeeperError`. If its sandbox could not be set up, this raises OSError.
         """
         if self._exit_given or self._ended:
             select.select(wake, [], [], max(0, timeout))
@@ -112,7 +115,7 @@ class Child:
                 raise KeeperError(self._fault)
             return [*self._read(READ_BYTES)]
         self._exit_given = True
-        return [*self._read(LAST_READ_BYTES), Exit(self._code)]
+        return [*self._read(LAST_READ_BYTES), Exit(self._command.exit_code(self._code))]
 
     def end(self, grace: float = 0) -> None:
         """Close its input, give it `grace` seconds to exit, then TERM and KILL. Returns when nothing is left."""
@@ -134,6 +137,7 @@ class Child:
 
             descendants.kill_marked(self._marker)
         self._close()
+        self._command.ended()
 
     def cpu_seconds(self) -> float:
         """The CPU time used by the child and all that it started."""
@@ -147,7 +151,10 @@ class Child:
 
         if self._ended or not self._is_running() or self._stdout is None:
             return False
-        return descendants.kill_tool(self._reaper, self.pid, since - self._born_at, self._stdout, followed=followed)
+        seconds_in, has_init = since - self._born_at, self._command.has_init
+        return descendants.kill_tool(
+            self._reaper, self.pid, seconds_in, self._stdout, followed=followed, has_init=has_init
+        )
 
     def awaits_input(self) -> bool:
         """Whether a child in a terminal is waiting for the answer to a question."""
@@ -200,6 +207,7 @@ class Child:
             while left > 0 and (data := self._read_from(stream.fd)):
                 left -= len(data)
                 pieces.append(stream.data(data))
+                self._command.saw(data)
                 if isinstance(self._input, Keyboard):
                     self._input.saw(data)
         return pieces

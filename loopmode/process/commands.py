@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loopmode.core.errors import Stopped
 from loopmode.process.child import Stderr, Stdout
+from loopmode.process.confined import Confine
 from loopmode.process.spawn import Spawner, never, run
 
 
@@ -17,6 +18,9 @@ class Commands:
     spawner: Spawner
     wake: tuple[int, ...] = ()
     is_stopping: Callable[[], bool] = never
+
+    def confined_by(self, confine: Confine) -> "Commands":
+        return replace(self, spawner=self.spawner.confined_by(confine))
 
     def run(
         self,

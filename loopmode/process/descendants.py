@@ -63,18 +63,26 @@ def cpu_seconds(reaper: int) -> float:
     return total
 
 
-def kill_tool(reaper: int, agent: int, seconds_in: float, output: os.stat_result, *, followed: bool) -> bool:
+def kill_tool(
+    reaper: int, agent: int, seconds_in: float, output: os.stat_result, *, followed: bool, has_init: bool
+) -> bool:
     """Kill what a tool call started, given that it was announced `seconds_in` after the reaper's birth.
 
     `output` identifies the agent's stdout. What writes there and is no younger than the call is the agent or its
     launcher. Whatever else is older than the call is one of its servers, unless nothing younger explains the call.
     If other calls have `followed` it, only the process that was born nearest to its announcement is taken for its own.
+
+    With `has_init`, `agent` is a sandbox's wrapper. Its child is an init process, which adopts the orphans in the
+    reaper's place, and whose first child is the real agent.
     """
     ages: dict[psutil.Process, float] = {}  # At the announcement, so negative for what was born after it.
     parents: dict[psutil.Process, int] = {}
-    with suppress(psutil.Error):
-        root = psutil.Process(reaper)
-        for process in root.children(recursive=True):
+    with suppress(psutil.Error, ValueError):  # The second comes when the agent has just exited.
+        adopter = root = psutil.Process(reaper)
+        if has_init:
+            [adopter] = psutil.Process(agent).children()
+            agent = min(adopter.children(), key=lambda process: (process.create_time(), process.pid)).pid
+        for process in adopter.children(recursive=True):
             with suppress(psutil.Error):
                 parents[process] = process.ppid()
                 ages[process] = root.create_time() + seconds_in - process.create_time()
@@ -85,7 +93,7 @@ def kill_tool(reaper: int, agent: int, seconds_in: float, output: os.stat_result
 
     recent = {process.pid: process for process in ages if ages[process] < REPORT_LAG_SECONDS and not is_agent(process)}
     tops = [process for process in recent.values() if parents[process] not in recent]
-    attached = [process for process in tops if parents[process] != reaper]
+    attached = [process for process in tops if parents[process] != adopter.pid]
     if followed and attached:
         victims = [min(attached, key=lambda process: abs(ages[process]))]
     else:

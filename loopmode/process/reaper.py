@@ -41,16 +41,23 @@ EXITED = b"x"  # The child's exit code.
 CLEAR = b"c"  # No number: no process is left.
 FAULT = b"!"  # The length of the text that follows, which is an exception in the reaper itself.
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_LANDLOCK_RESTRICT_SELF = 446
 _SIGNALS = [int(number) for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 _TERMINAL_SIZE = (50, 200)
-_libc = ctypes.CDLL(None)
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def adopt_orphans() -> bool:
     """Become a subreaper, if this system has them and lists a process's children."""
     listed = os.access(f"/proc/self/task/{os.getpid()}/children", os.R_OK)
     return sys.platform == "linux" and _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0 and listed
+
+
+def enter_landlock(ruleset: int) -> None:
+    """Put the calling thread, and all that it starts from now on, under a Landlock ruleset."""
+    if _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or _libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def _children(pid: int) -> list[int]:
@@ -106,13 +113,16 @@ class ChildReaper:
         self._adopts = adopt_orphans()
         self._child = 0
         self._marker = ""
+        self._ruleset: list[int] = []  # A Landlock ruleset for the child, if it has one.
         self._runner_alive = True
 
     def serve(self, streams: list[int]) -> None:
+        """`streams` are the child's three pipes, or none for a terminal. A Landlock ruleset may follow them."""
         self._report(READY, os.getpid())
         (length,) = LENGTH.unpack(self._link.recv(LENGTH.size, socket.MSG_WAITALL))
-        argv, folder, env = marshal.loads(self._link.recv(length, socket.MSG_WAITALL))
+        argv, folder, env, has_ruleset = marshal.loads(self._link.recv(length, socket.MSG_WAITALL))
         self._marker = env[MARKER_VARIABLE]
+        self._ruleset = [streams.pop()] if has_ruleset else []
         try:
             os.chdir(folder)
             os.environ["PATH"] = env.get("PATH", os.defpath)
@@ -125,6 +135,11 @@ class ChildReaper:
             pass
         self._end_all()
 
+    def _confine(self) -> None:
+        """Enter the ruleset. This runs in the child, after the fork, so that it cannot signal its reaper."""
+        for ruleset in self._ruleset:
+            enter_landlock(ruleset)
+
     def _start(self, argv: list[str], env: dict[str, str], streams: list[int]) -> int:
         """Start the child on these pipes, in a session of its own.
 
@@ -133,7 +148,13 @@ class ChildReaper:
         stdin, stdout, stderr = streams
         # Kept, because collecting it would reap the child and lose its exit code.
         self._process = subprocess.Popen(
-            argv, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+            argv,
+            env=env,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+            preexec_fn=self._confine if self._ruleset else None,
         )
         for stream in streams:
             os.close(stream)
@@ -143,9 +164,18 @@ class ChildReaper:
         """Start the child in a terminal, and send both ends of it to the runner, the child's end first."""
         import pexpect
 
+        ruleset = self._ruleset
+
+        class Spawn(pexpect.spawn):  # type: ignore[type-arg]
+            def _spawnpty(self, args: list[str], **options: object) -> object:
+                """Keep the ruleset open until `_confine` has run. The constructor has no option for that."""
+                return super()._spawnpty(args, pass_fds=ruleset, **options)  # type: ignore[misc]
+
         try:
             # Kept, because collecting it would hang up on the child.
-            self._spawned = pexpect.spawn(argv[0], argv[1:], env=env, echo=False, dimensions=_TERMINAL_SIZE)
+            self._spawned = Spawn(
+                argv[0], argv[1:], env=env, echo=False, dimensions=_TERMINAL_SIZE, preexec_fn=self._confine
+            )
         except pexpect.ExceptionPexpect as error:
             raise OSError(errno.ENOENT, str(error)) from error
         _libc.ptsname.restype = ctypes.c_char_p
@@ -216,7 +246,7 @@ def _report_fault(link: socket.socket, error: Exception) -> None:
 
 
 def _fork_reaper(descriptors: list[int], inherited: tuple[int, ...]) -> int:
-    """Fork a reaper, and return its pid. `descriptors` are its link and then the child's streams."""
+    """Fork a reaper, and return its pid. `descriptors` are its link and then the child's own."""
     if pid := os.fork():
         return pid
     try:
@@ -256,7 +286,7 @@ def main() -> None:
                 strays = [pid for pid in _children(os.getpid()) if pid not in reapers]
                 _signal_all(_with_descendants(strays), signal.SIGKILL)
         if control.fileno() in ready:
-            _, descriptors, _, _ = socket.recv_fds(control, 1, 4)
+            _, descriptors, _, _ = socket.recv_fds(control, 1, 5)
             if not descriptors:
                 os._exit(0)  # Each reaper sees its own link close.
             reapers.add(_fork_reaper(descriptors, (control.fileno(), wakeup, write_end)))

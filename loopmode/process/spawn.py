@@ -1,5 +1,6 @@
 """The one way to run a child: agents, checks, writers and hooks. Nothing that it starts outlives it."""
 
+import copy
 import os
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from loopmode.process import reaper
 from loopmode.process.child import Child, Exit, KeeperError, Stderr, Stdout
+from loopmode.process.confined import Confine, Confined, unconfined
 
 __all__ = [
     "Child",
@@ -58,7 +60,7 @@ class _Keeper:
                 raise KeeperError(str(error)) from error
 
     def hand_over(self, descriptors: list[int]) -> None:
-        """Send the keeper a link and a child's streams. A dead keeper shows as a link that nobody answers."""
+        """Send the keeper a link and a child's descriptors. A dead keeper shows as a link that nobody answers."""
         with suppress(OSError):
             socket.send_fds(self._control, [b"."], descriptors)
 
@@ -74,63 +76,89 @@ class _Keeper:
         return written.decode(errors="replace").strip().rpartition("\n")[2]
 
 
-class Spawner:
-    """Starts children, from any thread. `marker` names this run's processes, for `kill_leftovers`."""
+class _CurrentKeeper:
+    """The keeper that is in use, for any thread. Another is started when one has been stopped."""
 
     def __init__(self, marker: str) -> None:
-        self._marker = _label(marker)
+        self._marker = marker
         self._mutex = threading.Lock()
         self._keeper: _Keeper | None = None
 
-    def __enter__(self) -> "Spawner":
-        self._running_keeper()  # It boots while the runner does.
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._keeper:
-            self._stop(self._keeper)
-
-    def spawn(self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], pty: bool = False) -> Child:
-        """Start a child. The program is looked up in `env`'s PATH.
-
-        Raises OSError if it cannot be executed, and its subclass `KeeperError` if the fault is loop's own.
-        """
-        for _ in range(2):  # A keeper that was killed is replaced once.
-            keeper = self._running_keeper()
-            link, reapers_end = socket.socketpair()
-            child = Child(link, f"{self._marker}#{os.urandom(6).hex()}")
-            with ExitStack() as unless_started:
-                unless_started.callback(child.end)
-                with reapers_end:
-                    self._hand_over(keeper, reapers_end, [] if pty else child.open_pipes())
-                if child.start(list(argv), str(cwd.absolute()), dict(env)):
-                    unless_started.pop_all()
-                    return child
-            if fault := self._stop(keeper):
-                raise KeeperError(fault)
-        raise KeeperError("it ended twice without an answer")
-
-    def _hand_over(self, keeper: _Keeper, link: socket.socket, streams: list[int]) -> None:
-        try:
-            with self._mutex:
-                keeper.hand_over([link.fileno(), *streams])
-        finally:
-            for stream in streams:
-                os.close(stream)
-
-    def _running_keeper(self) -> _Keeper:
+    def running(self) -> _Keeper:
         with self._mutex:
             if self._keeper is None:
                 self._keeper = _Keeper(self._marker)
             return self._keeper
 
-    def _stop(self, keeper: _Keeper) -> str:
+    def hand_over(self, keeper: _Keeper, descriptors: list[int]) -> None:
+        with self._mutex:
+            keeper.hand_over(descriptors)
+
+    def stop(self, keeper: _Keeper) -> str:
         """Stop this keeper, unless another thread has done so. Returns its fault, if it had one."""
         with self._mutex:
             if self._keeper is not keeper:
                 return ""
             self._keeper = None
             return keeper.stop()
+
+    def close(self) -> None:
+        if self._keeper:
+            self.stop(self._keeper)
+
+
+class Spawner:
+    """Starts children, from any thread. `marker` names this run's processes, for `kill_leftovers`."""
+
+    def __init__(self, marker: str) -> None:
+        self._marker = _label(marker)
+        self._current = _CurrentKeeper(self._marker)
+        self._confine: Confine = unconfined
+
+    def __enter__(self) -> "Spawner":
+        self._current.running()  # It boots while the runner does.
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._current.close()
+
+    def confined_by(self, confine: Confine) -> "Spawner":
+        """A spawner that shares this one's keeper, and starts every child in a sandbox."""
+        spawner = copy.copy(self)
+        spawner._confine = confine
+        return spawner
+
+    def spawn(self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], pty: bool = False) -> Child:
+        """Start a child. The program is looked up in `env`'s PATH.
+
+        Raises OSError if it cannot be executed, and its subclass `KeeperError` if the fault is loop's own.
+        """
+        command = self._confine(argv, cwd.absolute(), env)
+        try:
+            return self._start(command, cwd.absolute(), pty=pty)
+        finally:
+            if command.ruleset is not None:
+                os.close(command.ruleset)
+
+    def _start(self, command: Confined, cwd: Path, *, pty: bool) -> Child:
+        ruleset = [] if command.ruleset is None else [command.ruleset]
+        for _ in range(2):  # A keeper that was killed is replaced once.
+            keeper = self._current.running()
+            link, reapers_end = socket.socketpair()
+            child = Child(link, f"{self._marker}#{os.urandom(6).hex()}", command)
+            with ExitStack() as unless_started:
+                unless_started.callback(child.end)
+                with reapers_end, ExitStack() as childs_ends:
+                    streams = [] if pty else child.open_pipes()
+                    for stream in streams:
+                        childs_ends.callback(os.close, stream)
+                    self._current.hand_over(keeper, [reapers_end.fileno(), *streams, *ruleset])
+                if child.start(str(cwd)):
+                    unless_started.pop_all()
+                    return child
+            if fault := self._current.stop(keeper):
+                raise KeeperError(fault)
+        raise KeeperError("it ended twice without an answer")
 
 
 @dataclass(frozen=True)

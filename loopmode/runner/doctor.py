@@ -16,6 +16,8 @@ from loopmode.files.worktree import work_folder
 from loopmode.notify import send
 from loopmode.process import spawn
 from loopmode.process.commands import Commands
+from loopmode.sandbox.description import describe
+from loopmode.sandbox.sandbox import Sandbox
 from loopmode.secrets.sources import masker
 from loopmode.steering.queue_file import stored_queue
 from loopmode.store import config, log
@@ -62,10 +64,16 @@ def _findings(layout: Layout, flags: config.Values) -> Iterator[Finding]:
     with tempfile.TemporaryDirectory() as scratch, spawn.Spawner(Path(scratch).name) as spawner:
         paths = Layout.scratch(Path(scratch)).site
         paths.create()
-        environment = Environment.set_up(paths, folder)
-        turns = SingleTurns(spawner, Templates(paths), masker(layout))
+        told: list[str] = []
+        sandbox = Sandbox(paths, folder, lambda: settings, told.append, run_data=layout.data)
+        yield (found := _finding("sandbox", lambda: _sandbox(sandbox, settings)))
+        if found.status == "failed":  # Nothing may run with less of a guard than was asked for.
+            return
+        environment = replace(Environment.set_up(paths, folder), can_nest=sandbox.can_nest)
+        turns = SingleTurns(spawner.confined_by(sandbox.confine), Templates(paths), masker(layout))
         yield from _agents(turns, environment, settings)
         yield _finding("check", lambda: _check(turns, environment, settings, busy=layout.has_runner()))
+        yield from (Finding("notice", "skipped", message) for message in told)
 
 
 def _finding(name: str, look: Callable[[], str]) -> Finding:
@@ -87,6 +95,13 @@ def _disk(layout: Layout) -> str:
     if free < LOW_DISK_BYTES:
         raise UsageError(f"only {free / 1e6:.0f} MB is free. Make room for snapshots and transcripts.")
     return f"{free / 1e9:.1f} GB free"
+
+
+def _sandbox(sandbox: Sandbox, settings: Settings) -> str:
+    sandbox.require_able(settings)
+    if sandbox.choice.mechanism == "none":
+        raise _Skipped(describe(sandbox))
+    return describe(sandbox)
 
 
 def _state(layout: Layout) -> str:

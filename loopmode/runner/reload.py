@@ -19,6 +19,7 @@ def reload(run: Run) -> None:
         settings = config.load_settings(run.layout)
         send.validate(settings)
         require_check(settings)
+        run.sandbox.require_able(settings)
         roles = checked_roles(settings, run.site.folder)
     except UsageError as error:
         run.log.append(Reload(message=f"Not reloaded: {error}", refused=True))

@@ -1,6 +1,5 @@
 """`loop restore`."""
 
-import os
 from collections.abc import Callable
 
 from loopmode.check.protection import Protection
@@ -8,7 +7,6 @@ from loopmode.core.errors import UsageError
 from loopmode.core.state import State, died
 from loopmode.core.text import count, plain, some
 from loopmode.files.commits import note_restored
-from loopmode.files.git import SupervisedGit
 from loopmode.files.merge_advice import how_to_merge
 from loopmode.files.snapshots import ID_DIGITS
 from loopmode.files.workspace import Workspace
@@ -17,6 +15,7 @@ from loopmode.process.commands import Commands
 from loopmode.process.spawn import Spawner
 from loopmode.runner.control import tidy_interrupted
 from loopmode.runner.rewind import rewind
+from loopmode.runner.sandboxing import git_for_worktrees
 from loopmode.runner.snapshot_names import Target, require_snapshots, target
 from loopmode.secrets.sources import masker
 from loopmode.store import config, log
@@ -68,5 +67,5 @@ def _restore(
         notice(f"That changed {some(protected)}, which is protected. A resumed run takes this version for yours.")
     if folder != layout.project:
         with Spawner("restore") as spawner:
-            git = SupervisedGit(Commands(spawner), os.environ, lambda: settings.tool_timeout)
+            git = git_for_worktrees(layout, settings, Commands(spawner), notice)
             notice(how_to_merge(layout, folder, workspace.snapshot(), git, protection.entries()))

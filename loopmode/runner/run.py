@@ -1,9 +1,8 @@
 """A run in progress: the parts that its steps share, opened and closed in one place."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -24,6 +23,9 @@ from loopmode.process.commands import Commands
 from loopmode.process.spawn import Spawner, kill_leftovers
 from loopmode.runner.checkpoint_writer import Checkpoints
 from loopmode.runner.requests import Requests
+from loopmode.runner.sandboxing import git_for_worktrees
+from loopmode.sandbox.outbox_server import OutboxServer
+from loopmode.sandbox.sandbox import Sandbox
 from loopmode.secrets import sources
 from loopmode.secrets.masker import Masker
 from loopmode.steering.delivery import Delivery
@@ -66,6 +68,7 @@ class Run:
     mask: Masker
     requests: Requests
     site: Site
+    sandbox: Sandbox
     git: SupervisedGit
     commits: Commits | None  # None outside a repository.
     delivery: Delivery
@@ -117,8 +120,11 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
         spawner = stack.enter_context(Spawner(marker))
         configuration = Configuration(settings, roles_of(settings))
         commands = Commands(spawner, requests.wake, requests.listen)
-        site = _open_site(layout, goal, configuration, commands, log, mask, display)
-        git = SupervisedGit(commands, site.environment.inherited, lambda: configuration.settings.tool_timeout)
+        folder = _worktree(layout, goal, settings, commands, log) if settings.worktree else layout.project
+        sandbox = Sandbox(layout.site, folder, configuration.current, log.notice)
+        site = _open_site(layout, sandbox, configuration, commands, log, mask, display)
+        stack.enter_context(OutboxServer(layout.site.outbox, spawner, folder, site.environment.inherited))
+        git = SupervisedGit(site.commands, site.environment.inherited, lambda: configuration.settings.tool_timeout)
         repository = site.workspace.repository
 
         transcripts = Transcripts(layout, settings, mask, counted=log.state.iteration, notice=log.notice)
@@ -129,7 +135,7 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
         )
         log.listeners.append(alerts)
         stack.callback(alerts.close)
-        single_turns = SingleTurns(spawner, site.templates, mask)
+        single_turns = SingleTurns(site.commands.spawner, site.templates, mask)
         run = Run(
             layout=layout,
             configuration=configuration,
@@ -137,6 +143,7 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
             mask=mask,
             requests=requests,
             site=site,
+            sandbox=sandbox,
             git=git,
             commits=Commits(site.workspace, repository, git) if repository else None,
             delivery=Delivery(layout, log, mask, partial(_transcribe, transcripts)),
@@ -150,7 +157,7 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
 
 def _open_site(
     layout: Layout,
-    goal: Goal,
+    sandbox: Sandbox,
     configuration: Configuration,
     commands: Commands,
     log: Log,
@@ -158,12 +165,11 @@ def _open_site(
     display: Display | None,
 ) -> Site:
     """The site "in place": the project itself, or the run's worktree."""
-    settings, start = configuration.settings, log.state.start
-    folder = _worktree(layout, goal, settings, commands) if settings.worktree else layout.project
+    folder, start = sandbox.folder, log.state.start
     agent_path = start.program.rpartition("/")[0] if start else ""
     return Site(
-        Environment.set_up(layout.site, folder, agent_path=agent_path),
-        commands,
+        replace(Environment.set_up(layout.site, folder, agent_path=agent_path), can_nest=sandbox.can_nest),
+        commands.confined_by(sandbox.confine),
         configuration.current,
         mask=mask,
         notice=log.notice,
@@ -172,8 +178,8 @@ def _open_site(
     )
 
 
-def _worktree(layout: Layout, goal: Goal, settings: Settings, commands: Commands) -> Path:
-    git = SupervisedGit(commands, os.environ, lambda: settings.tool_timeout)
+def _worktree(layout: Layout, goal: Goal, settings: Settings, commands: Commands, log: Log) -> Path:
+    git = git_for_worktrees(layout, settings, commands, log.notice)
     try:
         return ensure_worktree(layout, settings, goal.run, git, scripts=scripts_of(settings.check, layout.project))
     except Stopped as stopped:

@@ -18,6 +18,7 @@ from loopmode.notify import send
 from loopmode.prompt import goal_file
 from loopmode.runner import goals
 from loopmode.runner.recovery import stop_interrupted
+from loopmode.sandbox.sandbox import require_sandbox
 from loopmode.secrets.masker import MASK
 from loopmode.secrets.sources import masker
 from loopmode.store import config, log
@@ -90,6 +91,7 @@ def require_setup(layout: Layout, settings: Settings) -> str:
     """Check that a run can start, and return its agent. That is stored, so that installing another changes no run."""
     require_git()
     require_check(settings)
+    require_sandbox(settings, layout.project)
     return checked_roles(settings, layout.project).main.agent
 
 

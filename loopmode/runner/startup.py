@@ -11,12 +11,14 @@ from loopmode.core.records import Failed, Reason, Start
 from loopmode.core.settings import Settings
 from loopmode.core.text import count, number, one_line, some
 from loopmode.prompt import goal_file
+from loopmode.runner import sandboxing
 from loopmode.runner.iteration import prompt_builder
 from loopmode.runner.poll import poll
 from loopmode.runner.recovery import log_missing_records, recover
 from loopmode.runner.reload import refresh_protected, reload
 from loopmode.runner.repair import back_up_operator_files
 from loopmode.runner.run import Run
+from loopmode.sandbox.description import describe
 from loopmode.store import inbox
 from loopmode.store.templates import Templates
 from loopmode.store.warnings import about_data
@@ -28,6 +30,7 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
     state, settings, main = run.state, run.settings, run.roles.main
     if settings.commit and run.commits is None:
         raise UsageError(f"--commit needs a git repository, and {run.site.folder} is in none. Run `git init` first.")
+    mechanism = run.sandbox.choice.mechanism  # A guard that cannot be enforced is refused here.
     if not unattended:
         _validate_setup(run)
     run.site.snapshot()  # A project that is too large is refused here.
@@ -48,6 +51,7 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
         renews_patience=state.phase == "paused" and endings.out_of_patience(state, settings),
         folder=str(run.site.folder),
         program=state.start.program if unattended and state.start else locate(main, run.site.folder),
+        sandbox=mechanism,
         steers=main.adapter.abilities.steers,
         minimize=settings.minimize,
         about={label: text for label, text in _about(run, preparing).items() if text},
@@ -57,6 +61,8 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
     back_up_operator_files(run)
     for message in filter(None, [run.checkpoints.verify(), *_warnings(run), *about_data(run.layout)]):
         run.notice(message)
+    for message, alert in sandboxing.warnings(run.sandbox, run.roles, state.start):
+        run.notice(message, alert)
     poll(run)
 
 
@@ -73,7 +79,7 @@ def _validate_setup(run: Run) -> None:
 def _about(run: Run, preparing: bool) -> dict[str, str]:
     settings, roles = run.settings, run.roles
     overrides = run.site.templates.overrides
-    about = {"agent": f"{_describe(roles.main)}; it {roles.main.adapter.allowed}"}
+    about = {"agent": f"{_describe(roles.main)}; it {roles.main.adapter.allowed}", "sandbox": describe(run.sandbox)}
     if preparing:
         return about
     return about | {

@@ -1,6 +1,7 @@
 """The settings files: the run's `.loop/config.toml` over the user's `loopmode/config.toml`."""
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from loopmode.core.settings import Settings, parse_settings
@@ -15,6 +16,11 @@ def user_folder() -> Path:
     import platformdirs
 
     return platformdirs.user_config_path("loopmode")
+
+
+def given_paths(texts: Iterable[str], folder: Path) -> tuple[Path, ...]:
+    """The resolved paths of a setting. A relative one starts at `folder`. Pathlib's own functions would raise."""
+    return tuple(Path(os.path.realpath(folder / os.path.expanduser(text))) for text in texts)  # noqa: PTH111
 
 
 def load_settings(layout: Layout | None, flags: Values | None = None) -> Settings:

@@ -39,9 +39,15 @@ class SitePaths:
     left_out = _inside("own", "left-out.json")
     protected = _inside("own", "protected.json")
     uncommitted = _inside("own", "uncommitted.json")
-    commit_index = _inside("own", "commit-index")
     turn_began = _inside("own", "turn-began")
+    git_settings = _inside("own", "sandbox.gitconfig")
+
+    # The only parts that a child in the sandbox may write.
     agent_scratch = _inside("own", "agents")
+    git_scratch = _inside("own", "git")
+    commit_index = _inside("git_scratch", "commit-index")
+    outbox = _inside("own", "outbox")
+    stand_in_home = _inside("shared", "home")
 
     @cached_property
     def prompts(self) -> Path:
@@ -52,7 +58,7 @@ class SitePaths:
         """Make whatever is missing."""
         if not self.shared.is_dir():
             self.shared.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for folder in (self.own, self.prompts, self.store / "objects", self.store / "refs"):
+        for folder in (self.own, self.git_scratch, self.prompts, self.store / "objects", self.store / "refs"):
             if not folder.is_dir():
                 folder.mkdir(parents=True, exist_ok=True)
         if not (self.store / "HEAD").exists():  # With those two folders, the least that git takes for a repository.

@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from loopmode.agents.base import Adapter, Launch, Sampling
 from loopmode.core.records import Role
 from loopmode.core.settings import Settings
 from loopmode.files.git import Repository
+from loopmode.store.config import given_paths
 from loopmode.store.documents import write_atomically
 from loopmode.store.layout import SitePaths
 from loopmode.store.templates import SKILLS
@@ -22,12 +24,15 @@ class Environment:
     paths: SitePaths
     folder: Path
     inherited: dict[str, str]
+    can_nest: Callable[[], bool] = lambda: True  # Whether an agent's own sandbox can start inside ours.
 
     @classmethod
     def set_up(cls, paths: SitePaths, folder: Path, *, agent_path: str = "") -> "Environment":
         """Put `loop` on the PATH. `agent_path` is where the agent was last found, for a service with a bare PATH."""
         path = [str(paths.bin), os.environ.get("PATH", os.defpath), *filter(None, [agent_path])]
         inherited = {**os.environ, "PATH": os.pathsep.join(path), "PWD": str(folder), "LOOP_DIR": str(paths.loop_dir)}
+        inherited["LOOP_OUTBOX"] = str(paths.outbox)
+        inherited.pop("LOOP_SANDBOX", None)  # Another run's, if this runner was started by its agent.
         environment = cls(paths, folder, inherited)
         environment.install_loop()
         return environment
@@ -48,6 +53,11 @@ class Environment:
         """The folders in which a commit writes. A worktree has two."""
         found = Repository.find(self.folder)
         return tuple(dict.fromkeys((found.common_dir, found.git_dir))) if found else ()
+
+    def _writable(self, settings: Settings) -> tuple[Path, ...]:
+        """The folders that an agent's own sandbox or permissions must open, besides the work folder."""
+        allowed = (path for path in given_paths(settings.allow_write, self.folder) if path.is_dir())
+        return self.paths.outbox, *self.git_folders, *allowed
 
     def variables(self, iteration: int) -> dict[str, str]:
         return {**self.inherited, "LOOP_ITERATION": str(iteration)}
@@ -79,7 +89,8 @@ class Environment:
             sampling=Sampling() if nudge and abilities.sampling else None,
             allow_overage=settings.allow_overage,
             skills=None if role == "checkpoint" else SKILLS,
-            writable=() if role == "checkpoint" else (self.paths.loop_dir, *self.git_folders),
+            writable=() if role == "checkpoint" else self._writable(settings),
+            own_sandbox=choice.adapter.has_sandbox and self.can_nest(),
             environment={**self.variables(iteration), "LOOP_PHASE": role, "LOOP_MODEL": choice.model or ""},
         )
         return choice.adapter(launch)

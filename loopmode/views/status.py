@@ -117,6 +117,7 @@ def to_fields(status: Status) -> dict[str, Any]:
         "run": state.goal.run if state.goal else None,
         "agent": start.agent if start else None,
         "model": start.model if start else None,
+        "sandbox": start.sandbox if start else None,
         "check": state.check.check,
         "seconds": round(status.seconds, 3),
         "tool": status.turn.tool if status.turn else None,

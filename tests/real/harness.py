@@ -29,8 +29,8 @@ def installed(program):
 
 
 class AgentProject(Project):
-    def __init__(self, base, name, server):
-        super().__init__(base)
+    def __init__(self, base, name, server, home=None):
+        super().__init__(base, home)
         self.name, self.server = name, server
         self.adapter = PRESETS[name]
         self.setup = importlib.import_module(f"tests.real.setups.{name}")

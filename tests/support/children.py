@@ -25,7 +25,7 @@ def leave(name, *, orphan=False, session=False, bare=False, deaf=False):
         os._exit(0)
     if deaf:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    script = f"echo $$ >> {sys.argv[1]}; exec /bin/sleep 600"
+    script = f"echo $$ >> {sys.argv[1]}; exec /bin/sleep SECONDS"
     os.execve("/bin/sh", ["sh", "-c", script], {} if bare else os.environ)
 
 kinds = {
@@ -49,13 +49,16 @@ class Brood:
     def __init__(self, folder, kinds=EVERY_KIND, *, stays):
         self._pids, self._size = folder / "brood.pids", len(kinds)
         program = folder / "brood.py"
-        program.write_text(_BROOD)
+        self._seconds = f"600.{int.from_bytes(os.urandom(6))}"  # Tells them apart: a sandbox has pids of its own.
+        program.write_text(_BROOD.replace("SECONDS", self._seconds))
         self.argv = [*PYTHON, str(program), str(self._pids), "600" if stays else "0", *kinds]
         self.command = shlex.join(self.argv)
 
     def wait(self):
+        """Wait until all have started, and return those that are still there."""
         wait_for(lambda: self._pids.exists() and len(self._pids.read_text().split()) >= self._size)
-        return [int(pid) for pid in self._pids.read_text().split()]
+        found = psutil.process_iter(["cmdline"])
+        return [process.pid for process in found if self._seconds in " ".join(process.info["cmdline"] or ())]
 
     def alive(self):
         return [pid for pid in self.wait() if is_alive(pid)]

@@ -13,9 +13,9 @@ import psutil
 LOOP = str(Path(sys.executable).with_name("loop"))
 SCRIPTED_AGENT = Path(__file__).with_name("scripted_agent.py")
 # The only programs on PATH, so that no agent of this machine can be found.
-TOOLS = """awk basename bash cat chmod cp cut date dirname echo env expr false find getconf git grep head id kill ln ls
-mkdir mktemp mv nohup printf ps pwd readlink rm sed seq setsid sh sleep sort stty tail tee test touch tr true uname wc
-which xargs yes"""
+TOOLS = """awk basename bash bwrap cat chmod cp cut date dirname echo env expr false find getconf git grep head id
+kill ln ls mkdir mktemp mv nohup printf ps pwd readlink rm sed seq setsid sh sleep sort stty tail tee test touch tr
+true uname wc which xargs yes"""
 NO_WAITS = "backoff_base = 0.01\nbackoff_max = 0.05\nstuck_delay = 0\n"
 
 
@@ -28,10 +28,13 @@ def wait_for(condition, seconds=60):
 
 
 class Project:
-    def __init__(self, base):
-        self.base = base
+    def __init__(self, base, home=None):
+        """Given a `home` that lies elsewhere than `base`, the project is made inside that."""
+        self.base, self.command = base, [LOOP]
         self.path, self.home, self.bin, self.tmp = (base / name for name in ("project", "home", "bin", "tmp"))
-        for folder in (self.path, self.home, self.bin, self.tmp):
+        if home:
+            self.path, self.home = home / "code/project", home
+        for folder in (self.home, self.path, self.bin, self.tmp):
             folder.mkdir(parents=True)
         for tool in TOOLS.split():
             if found := shutil.which(tool):
@@ -75,7 +78,7 @@ class Project:
     def loop(self, *args, code=0, cwd=None, env=None, timeout=120):
         """Run a command to its end and assert its exit code, unless that is None."""
         done = subprocess.run(
-            [LOOP, *map(str, args)],
+            [*self.command, *map(str, args)],
             cwd=cwd or self.path,
             env={**self.env, **(env or {})},
             stdin=subprocess.DEVNULL,
@@ -91,7 +94,7 @@ class Project:
         """Start a command in the background. Its output goes to `runner.out` beside the project."""
         with (self.base / "runner.out").open("a") as out:
             defaults = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": out, "env": self.env}
-            command = [*prefix, LOOP, *map(str, args)]
+            command = [*prefix, *self.command, *map(str, args)]
             self._started.append(subprocess.Popen(command, cwd=self.path, start_new_session=True, **defaults | options))
         return self._started[-1]
 

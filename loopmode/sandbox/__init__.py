@@ -1,0 +1,1 @@
+"""Confines whatever runs the project's code. It stops accidents, and is no security boundary."""
