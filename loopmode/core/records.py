@@ -191,6 +191,8 @@ class TurnStart:
     fallback: bool = False
     before: Verbatim = ""  # Snapshot.
     head: Verbatim | None = None  # The user's HEAD, which shows whether the agent committed.
+    task: str | None = None  # The text of the plan's task that it was given.
+    task_id: Verbatim | None = None  # That task's spec.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,6 +232,7 @@ class Iteration(Check, Spend):
     outcome: Outcome
     agent: Verbatim
     model: str | None = None
+    task: str | None = None  # As on its `turn`.
     new_best: bool = False
     regression: str | None = None  # What got worse.
     stuck_streak: int = 0
