@@ -16,9 +16,10 @@ NOT_RUNNING = "No runner is working here."
 
 def stop() -> None:
     """Stop now. Returns once everything has exited."""
-    from loopmode.runner import control
+    from loopmode.runner import stopping
 
-    print("Stopped. `loop resume` carries on." if control.stop(_operator_layout("`loop stop`")) else NOT_RUNNING)
+    was_running = stopping.stop(_operator_layout("`loop stop`"), _say)
+    print("Stopped. `loop resume` carries on." if was_running else NOT_RUNNING)
 
 
 def finish() -> None:
@@ -34,7 +35,7 @@ def end() -> None:
     """Stop, and archive the run."""
     from loopmode.runner import control
 
-    name = control.end(_operator_layout("`loop end`"))
+    name = control.end(_operator_layout("`loop end`"), _say)
     print(f"Archived as {name}. `loop stats --all` and `loop report --run last` still read it.")
 
 
@@ -87,6 +88,12 @@ def path() -> None:
 
     layout = Layout.find()
     print(layout.data if layout.data.exists() else Layout.find_run().data)
+
+
+def _say(message: str) -> None:
+    from loopmode.core.text import plain
+
+    print(plain(message))
 
 
 def _operator_layout(command: str) -> "Layout":

@@ -328,6 +328,13 @@ class Retry:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ClockJump:
+    """The runner was suspended, or the clock was set. The jump is no running time, and is negative if backwards."""
+
+    jump_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Notice:
     """Anything else that the operator was told. One with an `alert` also goes to the hooks."""
 
@@ -357,14 +364,14 @@ class Stop:
 
 Record = (
     Goal | Start | Baseline | Recheck | TurnStart | TurnEnd | Iteration | Failed | Dropped
-    | Swap | CheckDown | Restored | Steering | Checkpoint | Compaction | Reload | Retry | Notice | Stop
+    | Swap | CheckDown | Restored | Steering | Checkpoint | Compaction | Reload | Retry | ClockJump | Notice | Stop
 )  # fmt: skip
 
 EVENTS: dict[str, type[Record]] = {
     "goal": Goal, "start": Start, "baseline": Baseline, "recheck": Recheck, "turn": TurnStart, "turn_end": TurnEnd,
     "iteration": Iteration, "error": Failed, "dropped": Dropped, "steering": Steering, "checkpoint": Checkpoint,
     "compaction": Compaction, "reload": Reload, "retry": Retry, "notice": Notice, "stop": Stop,
-    "swap": Swap, "check_down": CheckDown, "restored": Restored,
+    "swap": Swap, "check_down": CheckDown, "restored": Restored, "clock": ClockJump,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in EVENTS.items()}
 

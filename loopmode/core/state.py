@@ -184,6 +184,10 @@ def check_of(record: Check) -> Check:
 def fold(state: State, entry: Entry) -> State:
     record, now = entry.record, entry.time
     is_start = isinstance(record, records.Start)  # The time before it was downtime, whatever the phase says.
+    if isinstance(record, records.ClockJump):
+        state = _after_jump(state, record.jump_seconds)
+    elif is_start and now < state.time:  # The clock was set back while no runner was up.
+        state = _after_jump(state, now - state.time)
     state = replace(state, time=now, seconds=state.seconds if is_start else running_seconds(state, now))
     match record:
         case records.Goal():
@@ -229,6 +233,21 @@ def fold(state: State, entry: Entry) -> State:
                 state, phase=record.phase, stop_reason=record.reason, stop_budget=record.budget, crashed=record.is_crash
             )
     return state
+
+
+def _after_jump(state: State, seconds: float) -> State:
+    """Leave a jump of the clock out of the running time. A wait goes on during a sleep, and never grows."""
+
+    def moved(moment: float | None) -> float | None:
+        return moment and moment + min(0, seconds)
+
+    return replace(
+        state,
+        time=state.time + seconds,
+        wake_at=moved(state.wake_at),
+        wait_until=moved(state.wait_until),
+        fallback_until=moved(state.fallback_until),
+    )
 
 
 def _started(state: State, start: records.Start) -> State:

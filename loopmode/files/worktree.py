@@ -1,12 +1,13 @@
 """`--worktree`: a branch and a folder of the run's own.
 
-The folder lies outside the project, so that neither the project's tools nor deleting `.loop/` can reach it.
+The folder lies outside the project, so that the project's tools do not meet it. It stays where it is when the project
+is moved, and a copy of the project gets a copy of it.
 """
 
-import hashlib
 import os
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from loopmode.core.errors import UsageError
@@ -16,6 +17,8 @@ from loopmode.core.state import State
 from loopmode.files import own_output
 from loopmode.files.checkout import is_beyond_link
 from loopmode.files.git import GitError, Repository, SupervisedGit, line, split, user_git
+from loopmode.store import location
+from loopmode.store.documents import write_atomically
 from loopmode.store.layout import Layout
 
 _APPLICATION = "loopmode"
@@ -24,21 +27,37 @@ _APPLICATION = "loopmode"
 def work_folder(layout: Layout, state: State) -> Path:
     """The folder in which a run last worked: its worktree, or else the project, wherever that is now.
 
-    A worktree is known by the run's own name in its path. The logged path of a project may be that of an original,
-    of which this one is a copy.
+    The logged path may be that of an original, of which this project is a copy. The answer is never the original's.
     """
-    if state.goal and state.start and _folder_name(state.goal.run) in Path(state.start.folder).parts:
-        return Path(state.start.folder)
-    return layout.project
+    name, logged = _folder_name(state.goal.run if state.goal else ""), Path(state.start.folder if state.start else "")
+    if not (last := _top_in(logged, name)):
+        return layout.project
+    repository = Repository.find(layout.project) if layout.project.is_dir() else None
+    if _is_originals(layout, repository, last):
+        return _home(layout) / name / logged.relative_to(last)
+    with suppress(OSError):
+        _connect(repository, last)
+    return logged
 
 
-def ensure_worktree(layout: Layout, settings: Settings, run: str, git: SupervisedGit, *, scripts: list[str]) -> Path:
-    """The project's place in the run's worktree, which is made on first use. `scripts` are those of the check."""
+def ensure_worktree(
+    layout: Layout, settings: Settings, run: str, git: SupervisedGit, *, scripts: list[str], logged: str = ""
+) -> Path:
+    """The project's place in the run's worktree, which is made on first use.
+
+    `scripts` are those of the check, and `logged` is the folder in which the run last worked.
+    """
     repository = Repository.find(layout.project)
     if repository is None or repository.head() is None:
         raise UsageError("--worktree needs a git repository with a commit. Make one, or leave the flag out.")
     name = _folder_name(run)
-    top = _home(repository) / name
+    top, last = _home(layout) / name, _top_in(Path(logged), name)
+    if last and (last / ".git").exists():
+        if not _is_originals(layout, repository, last):
+            top = last
+        elif not top.exists():
+            _copy_worktree(repository, last, top)
+    _connect(repository, top)
     try:
         if not (top / ".git").exists():
             _add(repository, git, top, f"loop/{name}")
@@ -71,9 +90,58 @@ def worktrees_folder() -> Path:
     return user_data_path(_APPLICATION) / "worktrees"
 
 
-def _home(repository: Repository) -> Path:
-    digest = hashlib.sha256(os.fsencode(repository.folder)).hexdigest()[:8]
-    return worktrees_folder() / f"{repository.folder.name}-{digest}"
+def _home(layout: Layout) -> Path:
+    """The folder for one project's worktrees. Data that stays with a project has the same name in a copy of it."""
+    is_unique = not location.stays_with_project(layout.data)
+    return worktrees_folder() / (layout.data.name if is_unique else location.name_for(layout.project))
+
+
+def _top_in(folder: Path, name: str) -> Path | None:
+    """The worktree that a folder lies in. It is known by the run's own name in the path."""
+    return next((above for above in (folder, *folder.parents) if name and above.name == name), None)
+
+
+def _git_folder_of(top: Path) -> Path | None:
+    """The folder of a repository that a worktree's `.git` file names."""
+    with suppress(OSError):
+        return (top / line((top / ".git").read_bytes()).removeprefix("gitdir: ")).resolve()
+    return None
+
+
+def _is_originals(layout: Layout, repository: Repository | None, top: Path) -> bool:
+    """Whether a logged worktree belongs to another project, of which this one is a copy."""
+    if top.parent == _home(layout).resolve():
+        return False
+    owner, theirs = location.owner_of(layout.data), _git_folder_of(top)
+    is_in_use = theirs and theirs.exists() and not (repository and theirs.parent.parent == repository.common_dir)
+    return bool(is_in_use or (owner and owner.is_copy))
+
+
+def _connect(repository: Repository | None, top: Path) -> None:
+    """Have a worktree and its repository name each other, after either was moved or copied.
+
+    `git worktree repair` would do it for all of a repository's worktrees, and so take the original's for a copy.
+    """
+    named = _git_folder_of(top)
+    ours = repository.common_dir / "worktrees" / named.name if repository and named else None
+    if ours and ours != named and ours.is_dir():
+        write_atomically(ours / "gitdir", os.fsencode(top / ".git") + b"\n")
+        write_atomically(top / ".git", b"gitdir: " + os.fsencode(ours) + b"\n")
+
+
+def _copy_worktree(repository: Repository, original: Path, top: Path) -> None:
+    named = _git_folder_of(original)
+    if not named or named.parent.parent == repository.common_dir:
+        raise UsageError(
+            f"this project is a copy, and shares the run's worktree {original} and its branch with the original. "
+            "`loop end` archives the run here, and leaves the original's alone."
+        )
+    if (repository.common_dir / "worktrees" / named.name).is_dir():  # Or the copy is older than the worktree.
+        unfinished = top.with_name(f".{top.name}")
+        shutil.rmtree(unfinished, ignore_errors=True)
+        top.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shutil.copytree(original, unfinished, symlinks=True)
+        unfinished.rename(top)
 
 
 def _ready_mark(top: Path) -> Path:

@@ -6,13 +6,12 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopmode.process import reaper
+from loopmode.process import clock, reaper
 from loopmode.process.child import Child, Exit, KeeperError, Stderr, Stdout
 from loopmode.process.confined import Confine, Confined, unconfined
 
@@ -191,13 +190,13 @@ def run(
     cancelled: Callable[[], bool] = never,
 ) -> Finished:
     """Run a child to its end. `cancelled` is asked at least once a second, and must drain the `wake` descriptors."""
-    deadline = time.monotonic() + timeout
+    deadline = clock.awake() + timeout
     with spawner.spawn(argv, cwd=cwd, env=env) as child:
         child.send(input)
         child.close_input()
         while True:
             code = None
-            for output in child.poll(min(1, deadline - time.monotonic()), wake):
+            for output in child.poll(min(1, deadline - clock.awake()), wake):
                 if isinstance(output, Exit):
                     code = output.code
                 else:
@@ -206,7 +205,7 @@ def run(
                 return Finished(None, cancelled=True)
             if code is not None:
                 return Finished(code)
-            if time.monotonic() >= deadline:
+            if clock.awake() >= deadline:
                 return Finished(None, timed_out=True)
 
 

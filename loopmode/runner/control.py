@@ -1,13 +1,15 @@
-"""What a command in another terminal does to a runner: stop it, end its run, reload it, or compact.
+"""What a command in another terminal does to a runner: end its run, reload it, or compact.
 
 The runner's own modules are imported only where a run has to be opened, so that these commands start quickly.
 """
 
 import time
+from collections.abc import Callable
 
 from loopmode.core.errors import UsageError
 from loopmode.core.records import Reload
 from loopmode.core.state import RUNNING
+from loopmode.runner.stopping import stop
 from loopmode.store import config, inbox, log
 from loopmode.store.layout import Layout
 
@@ -22,37 +24,11 @@ def request(layout: Layout, wanted: inbox.Request) -> bool:
     return is_running
 
 
-def stop(layout: Layout) -> bool:
-    """Stop the runner and wait until it is gone. Says whether there was anything to stop."""
-    from loopmode.process.descendants import wait_for_exit
-
-    was_running = False
-    while request(layout, inbox.Request("stop")):  # Again and again, since a runner that is only starting drops it.
-        was_running = True
-        time.sleep(POLL_SECONDS)
-    state = log.read_state(layout)
-    if was_running and state.start:
-        wait_for_exit(state.start.pid)  # It lets go of the folder a moment before it is gone.
-    if state.phase == "interrupted":
-        with log.exclusive(layout):
-            tidy_interrupted(layout)
-    return was_running or state.phase == "interrupted"
-
-
-def tidy_interrupted(layout: Layout) -> None:
-    """Log a clean stop for a run whose runner died, and show what that took. The caller holds the folder."""
-    from loopmode.runner.recovery import stop_interrupted
-    from loopmode.views.console import Console
-
-    with Console(layout, live=False) as console:
-        stop_interrupted(layout, console)
-
-
-def end(layout: Layout) -> str:
+def end(layout: Layout, say: Callable[[str], None]) -> str:
     """Stop the runner, archive its run, and return the run's name."""
     from loopmode.runner import goals
 
-    stop(layout)
+    stop(layout, say)
     with log.exclusive(layout):
         return goals.archive(layout)
 

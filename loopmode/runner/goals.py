@@ -24,8 +24,10 @@ def goal_in_file(layout: Layout, settings: Settings) -> str:
     raise UsageError(f'there is no goal. Give one, as in `loop start "Make the tests pass"`, or write {settings.file}.')
 
 
-def replaces_the_run(state: State, goal: str) -> bool:
-    return state.goal is not None and (state.goal.goal != goal or state.phase == "done")
+def replaces_the_run(layout: Layout, state: State, goal: str) -> bool:
+    """Whether a goal begins a new run. So does the same goal in a new folder, such as a new clone at the same path."""
+    is_other_work = state.goal is not None and (state.goal.goal != goal or layout.made_again.exists())
+    return is_other_work or state.phase == "done"
 
 
 def store_goal(layout: Layout, goal: str, *, from_file: bool) -> None:

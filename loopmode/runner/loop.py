@@ -9,7 +9,7 @@ from loopmode.core.backoff import doubled
 from loopmode.core.errors import DISK_FULL, Stopped, UsageError
 from loopmode.core.records import FAULT, Alert, Stop
 from loopmode.core.settings import Settings
-from loopmode.runner import baseline, decision, iteration, operator_commands, recovery, startup, waiting
+from loopmode.runner import baseline, decision, iteration, lifetime, operator_commands, recovery, startup, waiting
 from loopmode.runner.poll import poll
 from loopmode.runner.repair import repair
 from loopmode.runner.run import Display, Run, open_run
@@ -66,8 +66,9 @@ def retry_on_fault(run: Run) -> Iterator[None]:
         yield
     except Stopped:
         pass
-    except (UsageError, OSError) as error:
+    except (UsageError, OSError, ImportError) as error:
         run.faults += 1
+        lifetime.require_installed(error)
         if isinstance(error, OSError) and error.errno in DISK_FULL:
             waiting.wait_for_space(run)
         elif not run.requests.stopping:
@@ -90,13 +91,14 @@ def run_to_stop(
     instead: Callable[[Run], Stop] | None = None,
 ) -> int:
     """Run the loop, or something `instead` of it, between a `start` and a `stop`. Returns the exit code."""
-    with open_run(layout, settings, display) as run:
+    with open_run(layout, settings, display) as run, lifetime.lasting(run):
         startup.begin(run, unattended=unattended, preparing=instead is not None)
         for message in notices:
             run.notice(message)
         stop = Stop(phase="interrupted", reason="a fault in loop itself; please report it", exit_code=FAULT)
         try:
             display.started()
+            lifetime.load_remaining_code()
             stop = (instead or loop)(run)
         except Stopped:
             stop = reason_to_stop(run) or stop
@@ -104,5 +106,6 @@ def run_to_stop(
             stop = endings.setup_fault(str(error))
         finally:
             run.end_helpers()
+            lifetime.release_reserve(run)
             recovery.log_stop(run, stop, pause_queue=stop.phase == "stopped" and run.requests.stopping)
         return stop.exit_code

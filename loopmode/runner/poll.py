@@ -16,6 +16,7 @@ def poll(run: Run) -> bool:
 def poll_queue(run: Run) -> None:
     """Take in new requests and rows, leaving the settings as they are."""
     run.requests.listen()
+    run.log.note_clock()
     if run.log.is_deleted():
         repair(run)
     if run.requests.queue_changed:

@@ -45,11 +45,11 @@ def reload(run: Run) -> None:
 
 def refresh_protected(run: Run) -> list[str]:
     """Take the operator's secrets and protected files as they are now, and return the latter."""
-    folder, start = run.site.folder, run.state.start
+    folder = run.site.folder
     sources.learn(run.mask, run.layout, folder)
     protected = run.site.checker.protection.refresh(run.settings)
     if run.settings.worktree:
-        if not start or start.folder != str(folder):
+        if not run.layout.origin.exists():
             merge_advice.mark_origin(run.layout, run.site.snapshot())
         elif message := merge_advice.misplaced_edits(run.layout, folder, [run.settings.file, *protected]):
             run.notice(message)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from loopmode.core.errors import UsageError
 from loopmode.runner.run import Run
 from loopmode.secrets import sources
-from loopmode.store import config
+from loopmode.store import config, location
 from loopmode.store.documents import write_atomically
 
 
@@ -25,6 +25,8 @@ def back_up_operator_files(run: Run) -> None:
 
 def repair(run: Run) -> None:
     """Make again whatever is missing."""
+    if not run.layout.project.is_dir():
+        _refuse_if_moved(run)
     run.layout.create()
     if not run.log.is_deleted():
         return
@@ -39,3 +41,10 @@ def repair(run: Run) -> None:
         f"{run.layout.data} was deleted. The log, the state, the settings, the queue, specs and feedback are back. "
         "Lost: earlier snapshots, transcripts, checkpoints, notes, prompt overrides and archived runs."
     )
+
+
+def _refuse_if_moved(run: Run) -> None:
+    """A project that was moved is not lost, so nothing may make its old folder again."""
+    owner = location.owner_of(run.layout.data)
+    if owner and (moved := owner.folder if owner.folder.is_dir() else location.new_name(owner)):
+        raise UsageError(f"the project was moved to {moved}. Move it back, or run `loop stop` and `loop resume` there.")

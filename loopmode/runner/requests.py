@@ -50,14 +50,14 @@ class Requests:
         if self._wakeup.is_deleted():
             self._layout.create_data()
             self._wakeup.recreate()
-        if self._wakeup.drain():
+        if letters := self._wakeup.drain():
             self.queue_changed = True
-            for request in self._take():
+            for request in (*self._take(), *inbox.requests_in(letters)):
                 self.stop |= request.kind == "stop"
                 self.finish |= request.kind == "finish"
                 if request.kind not in ("stop", "finish"):
                     self.waiting.append(request)
-        if self.finish != self.activity.finishing or time.time() - self.activity.time > HEARTBEAT_SECONDS:
+        if self.finish != self.activity.finishing or abs(time.time() - self.activity.time) > HEARTBEAT_SECONDS:
             self.show_activity(self.activity)
         return self.stopping
 

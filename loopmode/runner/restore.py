@@ -13,10 +13,10 @@ from loopmode.files.workspace import Workspace
 from loopmode.files.worktree import work_folder
 from loopmode.process.commands import Commands
 from loopmode.process.spawn import Spawner
-from loopmode.runner.control import tidy_interrupted
 from loopmode.runner.rewind import rewind
 from loopmode.runner.sandboxing import git_for_worktrees
 from loopmode.runner.snapshot_names import Target, require_snapshots, target
+from loopmode.runner.stopping import tidy_interrupted
 from loopmode.secrets.sources import masker
 from loopmode.store import config, log
 from loopmode.store.layout import Layout

@@ -181,7 +181,8 @@ def _open_site(
 def _worktree(layout: Layout, goal: Goal, settings: Settings, commands: Commands, log: Log) -> Path:
     git = git_for_worktrees(layout, settings, commands, log.notice)
     try:
-        return ensure_worktree(layout, settings, goal.run, git, scripts=scripts_of(settings.check, layout.project))
+        scripts, start = scripts_of(settings.check, layout.project), log.state.start
+        return ensure_worktree(layout, settings, goal.run, git, scripts=scripts, logged=start.folder if start else "")
     except Stopped as stopped:
         raise UsageError("stopped while the worktree was being made. `loop resume` makes it again.") from stopped
 

@@ -53,7 +53,7 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
     else:
         goal = state.goal.goal if state.goal else goals.goal_in_file(layout, config.load_settings(layout, flags))
     goal = masker(layout)(goal)
-    replaces = text is not None and goals.replaces_the_run(state, goal)
+    replaces = text is not None and goals.replaces_the_run(layout, state, goal)
     settings = config.load_settings(None if replaces else layout, flags)
     stored, notices = dict(flags), []
     if text is not None and MASK in goal:
@@ -70,7 +70,7 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
         if not replaces and (lifted := _lifted_cap(state, settings, flags)):
             stored["max"], settings = "", replace(settings, max=None)
             notices.append(lifted)
-    if replaces and died(state):
+    if replaces and died(state) and not layout.made_again.exists():
         stop_interrupted(layout)  # Or a check that the dead run's agent had edited would stand.
     if replaces:
         notices.append(f"Archived the last run as {goals.archive(layout)}.")

@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 from loopmode.core import endings
@@ -37,7 +38,8 @@ def sleep(run: Run, seconds: float) -> None:
 
 
 def has_space(run: Run) -> bool:
-    return shutil.disk_usage(run.layout.project).free >= MIN_FREE_BYTES and run.log.flush()
+    folders = filter(Path.is_dir, (run.layout.project, run.layout.data))
+    return all(shutil.disk_usage(folder).free >= MIN_FREE_BYTES for folder in folders) and run.log.flush()
 
 
 def wait_for_space(run: Run) -> None:

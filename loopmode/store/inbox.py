@@ -13,10 +13,13 @@ from loopmode.core.records import Spend
 from loopmode.store.documents import Document
 from loopmode.store.layout import Layout
 
+Kind = Literal["stop", "finish", "retry", "reload", "compact", "timeout"]
+_LETTERS: dict[Kind, bytes] = {"stop": b"s", "finish": b"f"}
+
 
 @dataclass(frozen=True)
 class Request:
-    kind: Literal["stop", "finish", "retry", "reload", "compact", "timeout"]
+    kind: Kind
     argument: str = ""
 
 
@@ -57,19 +60,32 @@ def _spool(layout: Layout) -> Document[_Spool]:
 
 
 def post(layout: Layout, request: Request) -> None:
-    with _spool(layout).edit() as spool:
-        if request not in spool.requests:
-            spool.requests.append(request)
-    wake_runner(layout)
+    """Leave a request, and wake the runner. On a full disk, a stop or a finish goes through the FIFO itself."""
+    letter = _LETTERS.get(request.kind)
+    try:
+        with _spool(layout).edit() as spool:
+            if request not in spool.requests:
+                spool.requests.append(request)
+    except (OSError, UsageError):
+        if not (letter and wake_runner(layout, letter)):
+            raise
+    else:
+        wake_runner(layout)
 
 
-def wake_runner(layout: Layout) -> None:
+def wake_runner(layout: Layout, letter: bytes = b".") -> bool:
     with suppress(OSError):  # Nobody is listening, or the runner has been woken already.
         descriptor = os.open(layout.wakeup, os.O_WRONLY | os.O_NONBLOCK)
         try:
-            os.write(descriptor, b".")
+            return bool(os.write(descriptor, letter))
         finally:
             os.close(descriptor)
+    return False
+
+
+def requests_in(letters: bytes) -> list[Request]:
+    """The requests that came through the FIFO itself."""
+    return [Request(kind) for kind, letter in _LETTERS.items() if letter in letters]
 
 
 def take(layout: Layout) -> list[Request]:
@@ -87,12 +103,12 @@ class Wakeup:
         self._path = layout.wakeup
         self.descriptor = self._open()
 
-    def drain(self) -> bool:
-        """Empty the FIFO, and say whether anything was in it."""
+    def drain(self) -> bytes:
+        """Empty the FIFO, and return what was in it."""
         try:
-            return bool(os.read(self.descriptor, 65536))
+            return os.read(self.descriptor, 65536)
         except BlockingIOError:
-            return False
+            return b""
 
     def is_deleted(self) -> bool:
         return not os.fstat(self.descriptor).st_nlink

@@ -77,6 +77,8 @@ class Layout:
     visible = _inside("data", VISIBLE)  # What `root` leads to.
     archive = _inside("data", "archive")
     feedback = _inside("data", "feedback.json")
+    reserve = _inside("data", "reserve")  # Disk space that a runner sets aside for its last words.
+    made_again = _inside("data", "made-again")  # Marks that the project's folder is not the one that the run had.
     retired_goal_files = _inside("data", "retired.json")
 
     log = _inside("run", "log.jsonl")
@@ -191,6 +193,8 @@ class Layout:
             return
         self.create_data()
         if self.project.is_dir():
+            if not os.path.lexists(self.root) and location.is_another_folder(self.data, self.project):
+                self.made_again.touch()
             location.record_owner(self.data, self.project.resolve())
             if is_real_folder(self.root):  # Made during a turn. Settings in it would be the agent's, so none count.
                 (self.data / "other").mkdir(exist_ok=True)

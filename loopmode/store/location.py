@@ -139,10 +139,20 @@ def _belongs_to(data: Path, project: Path) -> bool:
 
 def _was_renamed(owner: Owner) -> bool:
     """Whether the recorded project lies beside its old place, under another name, with its link."""
+    return new_name(owner) is not None
+
+
+def new_name(owner: Owner) -> Path | None:
     with suppress(OSError):
         beside = (folder for folder in owner.folder.parent.iterdir() if os.path.islink(folder / LINK))  # noqa: PTH114
-        return any(identity(folder) == owner.identity for folder in beside)
-    return False
+        return next((folder for folder in beside if identity(folder) == owner.identity), None)
+    return None
+
+
+def is_another_folder(data: Path, project: Path) -> bool:
+    """Whether the project's folder is not the recorded one. A device may get another number at a reboot."""
+    owner = owner_of(data)
+    return owner is not None and owner.identity.partition(":")[2] != identity(project).partition(":")[2]
 
 
 def new_place(project: Path) -> Path:

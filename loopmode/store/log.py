@@ -14,7 +14,7 @@ from typing import BinaryIO
 from loopmode import __version__
 from loopmode.core.errors import DISK_FULL, UsageError
 from loopmode.core.record_text import map_text
-from loopmode.core.records import EVENTS, Alert, Entry, Goal, Iteration, Notice, Record, Stop, decode, encode
+from loopmode.core.records import EVENTS, Alert, ClockJump, Entry, Goal, Iteration, Notice, Record, Stop, decode, encode
 from loopmode.core.state import RUNNING, IterationSummary, LastIteration, State, fold
 from loopmode.core.text import head, plain
 from loopmode.store import lock
@@ -123,6 +123,7 @@ def exclusive(layout: Layout) -> Iterator[None]:
         yield
         with suppress(OSError):
             layout.create()  # A turn may have deleted the link, or a restore made the project's folder again.
+            layout.made_again.unlink(missing_ok=True)
 
 
 class Log:
@@ -131,6 +132,7 @@ class Log:
     def __init__(self, layout: Layout, mask: Callable[[str], str]) -> None:
         self._mask = mask
         self.listeners: list[Callable[[Entry], None]] = []
+        self.read_jump: Callable[[], ClockJump | None] = lambda: None  # A runner watches the clock.
         self._layout = layout
         self._mutex = threading.RLock()
         self._unwritten = b""  # What a full disk has not taken yet.
@@ -153,12 +155,20 @@ class Log:
         """Append a record, masking secrets in all of its text."""
         record = map_text(record, self._mask)
         with self._mutex:
+            if not isinstance(record, ClockJump):
+                self.note_clock()
             entry = Entry(round(at or time.time(), 3), record)
             self.state = fold(self.state, entry)
             self._unwritten += encode(entry)
             self.flush(durable=isinstance(record, Goal | Iteration | Stop), cache=isinstance(record, Stop))
             for listener in self.listeners:
                 listener(entry)
+
+    def note_clock(self) -> None:
+        """Log a jump of the clock, if there was one, before anything else is dated or timed by it."""
+        with self._mutex:
+            if jump := self.read_jump():
+                self.append(jump)
 
     def notice(self, message: str, alert: Alert | None = None) -> None:
         """Tell the operator something. It is masked before it is cut, so that no half of a secret is left."""

@@ -104,6 +104,10 @@ def _lines(record: records.Record, now: float) -> Iterator[Line]:
             yield Line("reload", record.message, "warn" if record.refused or record.doubtful else "plain")
         case records.Retry():
             yield Line("retry", "the operator cut the wait short", "plain")
+        case records.ClockJump():
+            length = show_duration(abs(record.jump_seconds))
+            skipped = f"{length} passed while the runner was suspended, and count towards no limit"
+            yield Line("clock", skipped if record.jump_seconds > 0 else f"was set back by {length}")
         case records.Notice():
             headline = "".join(plain(record.message).strip().splitlines()[:1])
             yield Line("alert" if record.alert else "notice", headline, "bad" if record.alert else "warn")

@@ -32,6 +32,7 @@ class LogFields(TypedDict, total=False):
     scale: str
     minimize: bool
     seconds: Amount
+    jump_seconds: Annotated[float, Field(gt=-1e10, lt=1e10)]
     check_seconds: Amount
     wait_seconds: Amount
     input_tokens: Count | None

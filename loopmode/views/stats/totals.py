@@ -6,7 +6,9 @@ A test holds the two to the same spend, time and best score.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from datetime import timedelta
 from typing import Any, get_args
 
 from loopmode.core.records import Outcome, Spend, timestamp
@@ -205,6 +207,10 @@ class _Accumulator:
                     stats.score.rescaled_at = self._iterations
                 self._scale = fields.get("scale")
                 self._score(fields)
+            case "clock" if self._since:
+                jump = timedelta(seconds=fields.get("jump_seconds", 0))
+                with suppress(OverflowError):
+                    self._since = {"event": "start", "ts": self._since["ts"] + jump}
             case "error":
                 stats.errors[fields.get("kind", "unknown")] += 1
                 stats.models[self._model].errors += 1
