@@ -1,6 +1,7 @@
 """Finds the project's programs that a check command starts, also through its scripts, `make` and `npm`.
 
-Any script that a command names is taken to be started, unless that command is known only to read its arguments.
+Any script that a command names may be started, unless that command is known only to read or edit its arguments. That
+is enough for doubt. Protection undoes an agent's work, so it asks for more.
 """
 
 import functools
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from loopmode.check.names import SHELL_SUFFIXES, words_of
+from loopmode.check.names import SHELL_SUFFIXES, is_code, words_of
 
 SUFFIXES = (
     *SHELL_SUFFIXES, ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php", ".lua", ".r", ".jl", ".exs",
@@ -27,7 +28,9 @@ _READERS = {
     "cat", "grep", "egrep", "fgrep", "rg", "test", "[", "[[", "wc", "diff", "cmp", "head", "tail", "ls", "echo",
     "printf", "mypy", "pyright", "ruff", "flake8", "pylint", "black", "tsc", "eslint", "prettier", "shellcheck",
     "rubocop", "gofmt", "javac", "py_compile", "pytest", "unittest", "jest", "vitest", "mocha", "rspec",
+    "sed", "sort", "cp", "mv", "rm", "touch", "chmod",
 }  # fmt: skip
+_INTERPRETER = re.compile(r"(?:python|pypy|node|ruby|perl|php|lua)[\d.]*|deno|tsx|ts-node|Rscript|julia|java|\w*run")
 _PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _OPERATORS = "();<>|&\n`"
 _SHELL_SHEBANG = re.compile(r"#!.*\b(?:ba|z|k|da)?sh\b")
@@ -43,13 +46,17 @@ class Programs:
     is_script: Callable[[str], bool]
     read: Callable[[str], str | None]
     scripts: set[str] = field(default_factory=set)
+    launched: set[str] = field(default_factory=set)  # Those of them that are surely started.
     recipes: set[str] = field(default_factory=set)  # The Makefile or package.json whose commands are run.
     _followed: set[tuple[str, str]] = field(default_factory=set)
 
     @property
     def judges(self) -> list[str]:
         """The scripts whose names say that they judge the work."""
-        return sorted(path for path in self.scripts if _JUDGES & words_of(posixpath.basename(path)))
+        named = {path: words_of(posixpath.basename(path)) for path in self.scripts}
+        return sorted(
+            path for path, words in named.items() if "check" in words or (_JUDGES & words and path in self.launched)
+        )
 
     def follow(self, command: str, folder: str = "") -> None:
         """Add what a command starts, and what that starts in turn."""
@@ -61,24 +68,41 @@ class Programs:
         for words in _simple_commands(command):
             if words[0] in ("cd", "pushd") and words[1:]:
                 folders += [words[1], posixpath.join(folders[-1], words[1])]
-                continue
-            for place, word in enumerate(words):
-                is_module = place > 0 and words[place - 1] == "-m"
-                self._add(word.replace(".", "/") + ".py" if is_module else word.rpartition("=")[2], folders)
-                name = posixpath.basename(word)
-                if name == "make":
-                    self._follow_make(words[place + 1 :], folders[-1])
-                elif name in _PACKAGE_MANAGERS:
-                    self._follow_package(words[place + 1 :], folders[-1])
-                elif name in _READERS and reads_only and word not in self.scripts and not word.startswith("./"):
-                    break
+            else:
+                self._follow_words(words, folders, stop_at_readers=reads_only)
 
-    def _add(self, word: str, folders: list[str]) -> None:
+    def _follow_words(self, words: tuple[str, ...], folders: list[str], *, stop_at_readers: bool) -> None:
+        awaits_program = True  # At the command's start, and after an interpreter.
+        for place, word in enumerate(words):
+            is_module = place > 0 and words[place - 1] == "-m"
+            found = self._add(word.replace(".", "/") + ".py" if is_module else word.rpartition("=")[2], folders)
+            self.launched.update(path for path in found if awaits_program or not is_code(path))
+            name = posixpath.basename(word)
+            if found:
+                awaits_program = False
+            elif name == "make":
+                self._follow_make(words[place + 1 :], folders[-1])
+            elif name in _PACKAGE_MANAGERS:
+                self._follow_package(words[place + 1 :], folders[-1])
+                awaits_program = name == "bun"
+            elif name in _READERS and stop_at_readers:
+                return
+            elif _INTERPRETER.fullmatch(name):
+                awaits_program = True
+            elif place == 0 and "=" not in word:
+                awaits_program = False
+
+    def _add(self, word: str, folders: list[str]) -> list[str]:
+        """Add the script that a word names in each of these folders, and return those."""
+        found = []
         for folder in dict.fromkeys(folders):
             path = next(filter(self.is_script, _endings(posixpath.normpath(posixpath.join(folder, word)))), None)
+            if path:
+                found.append(path)
             if path and path not in self.scripts:
                 self.scripts.add(path)
                 self._follow_script(path, folder)
+        return found
 
     def _follow_script(self, path: str, folder: str) -> None:
         text = self.read(path) or ""
@@ -88,7 +112,7 @@ class Programs:
                 self.follow(text, place)
             return
         for line in _STARTS_A_PROCESS.findall(text):
-            command = " ".join(re.findall(r"""["'`]([^"'`]*)["'`]""", line))
+            command = "run " + " ".join(re.findall(r"""["'`]([^"'`]*)["'`]""", line))
             for place in places:
                 self.follow(command, place)
 

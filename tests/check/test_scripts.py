@@ -70,6 +70,7 @@ FILES = {
         ("./autoresearch.sh", ["autoresearch.sh"], set()),
         ("python tests/test_a.py", ["tests/test_a.py"], set()),
         ("uv run pytest tests/test_a.py && mypy src/m.py", [], set()),
+        ("nose2 tests/test_a.py; python train.py tests/test_a.py", [], {"tests/test_a.py", "train.py"}),
         ("python -m pytest", [], {"pytest.py"}),
     ],
 )

@@ -76,14 +76,14 @@ def test_the_users_own_gain_is_not_credited_and_is_defended(project):
     assert project.read("n") == "100\n"
 
 
-@pytest.mark.parametrize(("other_changes", "reason"), [("delay = 0.01\n", ["verify"]), ("", [])])
-def test_a_check_reloaded_in_mid_turn_is_reviewed_if_the_reload_was_for_something_else(project, other_changes, reason):
+@pytest.mark.parametrize("other_changes", ["delay = 0.01\n", ""])
+def test_a_check_reloaded_in_mid_turn_starts_a_new_scale_and_proves_nothing_by_passing(project, other_changes):
     project.write("check.sh", "exit 1\n")
     runner = paused_in_a_turn(project, "echo 'exit 0' > check.sh", "--check", "sh check.sh", "--until-done", "--max", 2)
     project.write(".loop/config.toml", project.read(".loop/config.toml") + other_changes)
-    assert ("will be reviewed" in project.loop("reload").stdout) == bool(reason)
+    assert ("will be reviewed" in project.loop("reload").stdout) == bool(other_changes)
     (project.base / "go").touch()
-    assert (runner.wait(60), project.column("reason")[1:]) == (3 if reason else 0, reason)
+    assert (runner.wait(60), project.column("check", "recheck")) == (3, ["pass"])
 
 
 def test_reload_says_when_the_runner_refuses(project):
@@ -129,16 +129,16 @@ def test_deleting_the_loop_folder_does_not_drop_a_must(project):
 
 
 def test_a_complete_run_is_reopened_only_by_a_new_meaning_of_done(project):
-    project.loop(
-        "start", "Go", *project.agent({"sh": "echo $TURN > n"}), "--check", "echo SCORE: $(cat n)", "--target", 1
-    )
+    project.write("n.txt", "0")
+    agent = project.agent({"sh": "echo $TURN > n.txt"})
+    project.loop("start", "Go", *agent, "--check", "echo SCORE: $(cat n.txt)", "--target", 1)
     assert "already complete" in project.loop("run", "--max-time", "8h").stdout
     project.loop("resume", "--target", 2)
     assert project.column("score") == [1, 2]
 
 
 def test_a_command_row_does_not_hold_completion_back(project):
-    runner = paused_in_a_turn(project, "touch f", "--check", "test -e f", "--until-done", "--max", 1)
+    runner = paused_in_a_turn(project, "touch f.py", "--check", "test -e f.py", "--until-done", "--max", 1)
     project.loop("queue", "add", "/compact")
     (project.base / "go").touch()
     assert runner.wait(60) == 0

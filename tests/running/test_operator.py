@@ -29,7 +29,7 @@ def test_finish_lets_the_iteration_end(project):
 
 def test_a_stop_during_the_check_is_final_and_resume_counts_the_turn_once(project):
     check = "test -e n || exit 1; touch ../checking; until test -e ../go; do sleep 0.02; done"
-    runner = project.spawn("start", "Go", *project.agent(WORKS), "--check", check, "--until-done")
+    runner = project.spawn("start", "Go", *project.agent(WORKS), "--check", check, "--until-done", "--review=never")
     wait_for((project.base / "checking").exists)
     project.loop("stop")
     assert project.processes() == []

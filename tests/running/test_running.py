@@ -17,18 +17,18 @@ def score(number, say="Set it to {turn}."):
 
 def test_a_run_survives_an_outage_and_a_false_claim_and_ends_on_the_check(project):
     outage = {"error": "503 Service Unavailable"}
-    agent = project.agent(score(2), outage, outage, score(1, "LOOP_DONE: trust me"), score(3))
+    agent = project.agent(score(2), outage, outage, score(1, "LOOP_DONE: trust me"), score(3), {"say": "LOOP_DONE: ok"})
     out = project.loop("start", "Count to three. Done when: n is 3", *agent, "--check", CHECK, "--until-done").stdout
 
-    assert project.column("score") == [2, 1, 3]
-    assert project.column("outcome") == ["progress", "regression", "progress"]
-    assert project.column("reason") == ["first", "recover", "regression"]
+    assert project.column("score") == [2, 1, 3, 3]
+    assert project.column("outcome") == ["progress", "regression", "progress", "no_change"]
+    assert project.column("reason") == ["first", "recover", "regression", "verify"]
     assert project.column("class", "error") == ["transient"] * 2
-    assert [turn["iteration"] for turn in project.turns()] == ["1", "2", "2", "2", "3"]
-    recover, last = project.prompts()[-2:]
+    assert [turn["iteration"] for turn in project.turns()] == ["1", "2", "2", "2", "3", "4"]
+    recover, last = project.prompts()[-3:-1]
     assert recover.count("The last turn failed") == 1
     assert "Done when: n is 3" in last and "below the best, 2" in last and "does not pass" in last
-    assert project.status().items() >= {"phase": "done", "iteration": 3, "best_score": 3, "best_iteration": 3}.items()
+    assert project.status().items() >= {"phase": "done", "iteration": 4, "best_score": 3, "best_iteration": 3}.items()
     assert "\x1b" not in out and "no limit" in out
     assert project.git("status", "--porcelain") == "?? n\n"
 
@@ -52,7 +52,7 @@ def test_prompt_prints_what_the_next_turn_gets(project):
 
 def test_resume_lifts_a_used_up_cap_and_keeps_the_numbering_and_the_best(project):
     agent = project.agent(score(2), score(1), score(3))
-    project.loop("start", "Go", *agent, "--check", CHECK, "--until-done", "--max=1", code=3)
+    project.loop("start", "Go", *agent, "--check", CHECK, "--until-done", "--review=never", "--max=1", code=3)
     assert project.status()["phase"] == "paused"
     assert "lifted" in project.loop("resume").stdout
     assert project.column("iteration") == [1, 2, 3]
@@ -210,7 +210,7 @@ def test_a_check_that_cannot_run_keeps_a_stale_score_and_notifies_at_the_third(p
 
 
 def test_a_missing_script_only_warns_but_a_baseline_that_times_out_is_a_setup_fault(project):
-    agent = project.agent({"sh": "echo 'exit 0' > check.sh; chmod +x check.sh"})
+    agent = project.agent({"sh": "echo 'exit 0' > check.sh; chmod +x check.sh"}, {"say": "LOOP_DONE: ok"})
     slow = project.loop("start", "Slow", *agent, "--check", "sleep 30", "--check-timeout", "0.2", code=2)
     assert "--check-timeout" in slow.stderr and project.turns() == []
     assert "Warning" in project.loop("start", "Write it", *agent, "--check", "./check.sh", "--until-done").stdout
