@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
-from loopmode.check import names
+from loopmode.check import file_kinds
 from loopmode.core.paths import Change, is_note
 
 _SYMLINK_MODE = "120000"
@@ -50,21 +50,21 @@ class Doubt:
             return True
         if self.is_own_test(change):
             return self._gained_a_silencer(change)
-        if names.speaks_of_tests(path) or names.speaks_of_settings(path):
+        if file_kinds.speaks_of_tests(path) or file_kinds.speaks_of_settings(path):
             return True
-        if names.is_document(path):
+        if file_kinds.is_document(path):
             return self._weakens_inline_tests(change)
-        if not names.is_code(path) or (change.new is None and not self.counts_tests_only):
+        if not file_kinds.is_code(path) or (change.new is None and not self.counts_tests_only):
             return True
         return self._gained_a_silencer(change) or self._weakens_inline_tests(change)
 
     def is_own_test(self, change: Change) -> bool:
         """Whether a turn adds a test, or changes one that is just as an earlier turn added it."""
-        return names.is_test_case_file(change.path) and change.old == self.added_tests.get(change.path)
+        return file_kinds.is_test_case_file(change.path) and change.old == self.added_tests.get(change.path)
 
     def is_edited_test(self, change: Change) -> bool:
         """Whether a doubtful change is to a test or the goal file, which the closing message names."""
-        return change.path == self.goal_file or (change.old is not None and names.speaks_of_tests(change.path))
+        return change.path == self.goal_file or (change.old is not None and file_kinds.speaks_of_tests(change.path))
 
     def _gained_a_silencer(self, change: Change) -> bool:
         old, new = (_SILENCER.findall(self.read(entry)) for entry in (change.old, change.new))

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from loopmode.check.names import SHELL_SUFFIXES, is_code, words_of
+from loopmode.check.file_kinds import SHELL_SUFFIXES, is_code, words_of
 
 SUFFIXES = (
     *SHELL_SUFFIXES, ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php", ".lua", ".r", ".jl", ".exs",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from loopmode.check import names
+from loopmode.check import file_kinds
 from loopmode.core.paths import CACHES, OWN_FILES, is_cache, is_own
 from loopmode.files import own_output
 from loopmode.files.git import GitError, private_environment, run_git, split, user_git
@@ -60,7 +60,7 @@ def _ignored(workspace: Workspace) -> list[str]:
 def _code_in(dependencies: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(dependencies):
         folders[:] = [name for name in folders if name == ".pnpm" or not name.startswith((".", "__pycache__"))]
-        yield from (Path(parent, name) for name in files if names.is_code(name) or name.endswith(".pth"))
+        yield from (Path(parent, name) for name in files if file_kinds.is_code(name) or name.endswith(".pth"))
 
 
 def _written_at(path: Path) -> float:

@@ -13,7 +13,7 @@ from loopmode.core.settings import Settings
 from loopmode.core.text import some, tail
 from loopmode.files import fingerprint
 from loopmode.files.snapshots import ID_DIGITS
-from loopmode.runner.readings import Readings, tell_of_noise
+from loopmode.runner.repeat_check import Readings, tell_of_noise
 from loopmode.runner.run import Run
 
 

@@ -19,7 +19,7 @@ from loopmode.core.state import State
 from loopmode.core.text import one_line, tail
 from loopmode.runner import baseline, evidence, keep_best
 from loopmode.runner.poll import poll_queue
-from loopmode.runner.readings import Readings, end_swap, tell_of_noise
+from loopmode.runner.repeat_check import Readings, end_swap, tell_of_noise
 from loopmode.runner.run import Run
 from loopmode.specs import specs
 

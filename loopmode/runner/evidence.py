@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from loopmode.attempt.job import Result
-from loopmode.check import names
+from loopmode.check import file_kinds
 from loopmode.check.doubt import Doubt
+from loopmode.check.piled_up_output import without_piled_up_output
 from loopmode.check.protection import programs_of
-from loopmode.check.work import without_piled_up_output
 from loopmode.core import policy
 from loopmode.core.completion import Requirements
 from loopmode.core.measuring import Measured
@@ -111,8 +111,8 @@ def _work(run: Run, changes: list[Change], written: set[str], ever_written: set[
 def _suspects(run: Run, by_turn: list[Change], by_check: list[Change], writes: Collection[str]) -> list[Change]:
     """The turn's changes that are not just the check's output, and tests that changed while the work was being run."""
     always_written = run.state.baseline.check_writes if run.state.baseline else ()
-    output = {*always_written, *(path for path in writes if not names.speaks_of_tests(path))}
-    tests = [change for change in by_check if change.old and names.speaks_of_tests(change.path)]
+    output = {*always_written, *(path for path in writes if not file_kinds.speaks_of_tests(path))}
+    tests = [change for change in by_check if change.old and file_kinds.speaks_of_tests(change.path)]
     return [change for change in (*by_turn, *tests) if change.path not in output]
 
 

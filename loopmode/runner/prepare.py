@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from loopmode.agents.base import Message
-from loopmode.check import names
+from loopmode.check import file_kinds
 from loopmode.core import endings
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import split_criteria
@@ -107,7 +107,7 @@ def _check_command(run: Run, end: TurnEnd) -> str | None:
 def _try_check(run: Run, command: str, written: list[Change]) -> None:
     """Protect the check and the acceptance tests that the turn wrote, and show what the check says."""
     settings = replace(run.settings, check=command)
-    tests = [change.path for change in written if change.new and names.is_acceptance_test(change.path)]
+    tests = [change.path for change in written if change.new and file_kinds.is_acceptance_test(change.path)]
     run.site.checker.protection.refresh(settings, prepared=tests)
     result = run.site.checker.check(settings, 0)
     baseline.offer_undo(run, "The check", result.checked, result.tree)

@@ -8,8 +8,8 @@ from loopmode.core import endings
 from loopmode.core.records import Notice, Record, Stop, TurnEnd
 from loopmode.core.text import some
 from loopmode.files.merge_advice import how_to_merge
-from loopmode.runner.readings import end_swap
 from loopmode.runner.repair import repair
+from loopmode.runner.repeat_check import end_swap
 from loopmode.runner.run import Display, Run, open_run
 from loopmode.store import config, inbox
 from loopmode.store.layout import Layout

@@ -11,12 +11,14 @@ import subprocess
 import pytest
 
 from loopmode.files.snapshots import Snapshots
+from loopmode.store import inbox
 from loopmode.store.layout import Layout
 from loopmode.store.log import catch_up
 from tests.support.project import wait_for
 
 CHECK = 'n=$(cat n.txt); echo "SCORE: $((n * %d))"; test $n -ge 9 || test -e lenient.cfg\n'
 GATE = "touch ../in-turn-$TURN; until test -e ../go-$TURN; do sleep 0.01; done"
+LONG_BACKOFF = ("--set", "backoff_base=600", "--set", "backoff_max=600")
 STEPS = 7
 MOVES = {
     "gain": "echo $(($(cat n.txt) + 3)) > n.txt",
@@ -38,7 +40,7 @@ class MixedRun:
             flag for flag in ("--keep-best", "--keep-best", "--commit", "--until-done") if self.random.random() < 0.6
         ]
         agent = project.agent(*(self.script(number) for number in range(1, STEPS + 2)))
-        project.loop("goal", "Raise n", *agent, "--check", "sh check.sh", "--delay", 600, *flags)
+        project.loop("goal", "Raise n", *agent, "--check", "sh check.sh", "--delay", 600, *LONG_BACKOFF, *flags)
         project.loop("spec", "add", "Well made", "--priority", "should")
 
     def script(self, number):
@@ -63,11 +65,9 @@ class MixedRun:
     def play_turn(self):
         """One turn, and what the operator does during it and after it. Returns False once the run is complete."""
         project, self.turn = self.project, self.turn + 1
-        if self.is_running():
-            project.loop("resume")
-        else:
+        if not self.is_running():
             self.runner = project.spawn("resume")
-        wait_for(lambda: (project.base / f"in-turn-{self.turn}").exists() or not self.is_running())
+        wait_for(self.has_reached_the_gate)
         if self.state.done:
             return False
         self.hold_invariants()
@@ -75,6 +75,13 @@ class MixedRun:
         if not self.state.done:
             self.random.choice([self.look] * 3 + [self.edit_source, self.edit_check, self.restore])()
         return not self.state.done
+
+    def has_reached_the_gate(self):
+        if (self.project.base / f"in-turn-{self.turn}").exists() or not self.is_running():
+            return True
+        if self.state.wake_at:
+            inbox.post(Layout(self.project.path), inbox.Request("retry"))
+        return False
 
     def let_it_end(self):
         (self.project.base / f"go-{self.turn}").touch()

@@ -1,9 +1,9 @@
-"""Which of a turn's changes are work. Notes and the check's output are not, nor is output that merely piles up."""
+"""Tells output that merely piles up, such as a log, from work."""
 
 import posixpath
 from collections.abc import Callable, Collection, Sequence
 
-from loopmode.check import names
+from loopmode.check import file_kinds
 from loopmode.core.paths import Change
 
 
@@ -26,7 +26,7 @@ def without_piled_up_output(
 
 
 def _is_source_or_document(path: str) -> bool:
-    return names.is_code(path) or names.is_shell_script(path) or names.is_document(path)
+    return file_kinds.is_code(path) or file_kinds.is_shell_script(path) or file_kinds.is_document(path)
 
 
 def _is_append(change: Change, read: Callable[[str | None], bytes]) -> bool:
