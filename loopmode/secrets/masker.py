@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote
 
@@ -28,7 +28,13 @@ _ASSIGNMENT = re.compile(
     r"""(?="((?:\\.|[^"\\]){0,4000}+)"|'([^']{0,4000}+)'|(.{0,4000}+))"""
 )
 _RANDOM = re.compile(r"(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{20}")
-_EVERYDAY_WORD = re.compile(r"[a-z]{,10}")  # Such as `postgres` or `password`, which the project's text is full of.
+# Such as `postgres` or `Password`, which the project's text is full of. Longer runs of letters are mostly passwords.
+_EVERYDAY_WORD = re.compile(
+    r"[A-Za-z][a-z]{,9}|development|administrator|elasticsearch|placeholder|integration|application|environment"
+)
+_BARE_KEY = re.compile(r"^[ \t]*([\w+/.~-]{16,}={0,2})[ \t]*$", re.MULTILINE | re.ASCII)
+_PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z ]*(?:CERTIFICATE|PUBLIC KEY)-----[^-]*")
+_PGPASS_LINE = re.compile(r"^[^\s:]+:(?:\d+|\*):[^\s:]+:[^\s:]+:(\S+)$", re.MULTILINE)
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}:)([^\s/@]{8,200})(?=@)")
 
 
@@ -65,21 +71,36 @@ _FORMATS = (
 )  # fmt: skip
 
 
-def _secrets(name: str, value: str) -> Iterator[str]:
-    for _, password in _URL_PASSWORD.findall(value):
-        yield from (password, unquote(password))
+def _passwords_in_urls(text: str) -> list[str]:
+    return [spelling for _, password in _URL_PASSWORD.findall(text) for spelling in (password, unquote(password))]
+
+
+def _secrets(name: str, value: str) -> list[str]:
+    found = _passwords_in_urls(value)
     is_path = _PATH.fullmatch(value) and not _BASE64.fullmatch(value)
     is_address = _PLAIN_URL.fullmatch(value) and "WEBHOOK" not in name
     if _SECRET_NAME.search(name) and not (_ORDINARY_NAME.search(name) or is_path or is_address):
-        yield from (value, *value.splitlines())
+        found += [value, *value.splitlines()]
+    return _without_words(found)
 
 
-def secrets_in_file(text: str) -> Iterator[str]:
-    """In a file of secrets, a value that looks random is one whatever its name."""
+def _without_words(values: Iterable[str]) -> list[str]:
+    return [value for value in values if not _EVERYDAY_WORD.fullmatch(value)]
+
+
+def secrets_in_file(text: str) -> list[str]:
+    """The secrets in a file of secrets. There, a value that looks random is one whatever its name, or with none."""
+    text = _PUBLIC_BLOCK.sub("", text)
+    found = [*_passwords_in_urls(text), *_PGPASS_LINE.findall(text)]
+    found += [key for key in _BARE_KEY.findall(text) if re.search(r"\d|[a-z][A-Z]", key)]
     for name, double_quoted, single_quoted, bare in set(_ASSIGNMENT.findall(text)):
         value = (double_quoted or single_quoted or bare.partition(" #")[0]).strip()
-        found = [value] if _RANDOM.search(value) else []
-        yield from (word for word in (*found, *_secrets(name.upper(), value)) if not _EVERYDAY_WORD.fullmatch(word))
+        found += _secrets(name.upper(), value)
+        if _RANDOM.search(value):
+            found.append(value)
+    if re.fullmatch(r"[^\s=#{]+=*", text.strip()) and not re.fullmatch(r"[A-Z_]+=", text.strip()):
+        found.append(text.strip())  # The whole file is one key.
+    return _without_words(found)
 
 
 @dataclass(frozen=True)
@@ -112,6 +133,7 @@ class Masker:
         """`seen` are secrets that another process knew."""
         self._seen = seen or Digests()
         self._values: list[str] = []
+        self.before_masking: Callable[[], None] | None = None  # May add secrets.
         found = (secret for name, value in environment.items() for secret in _secrets(name.upper(), value.strip()))
         self.add([*found, *also])
 
@@ -132,6 +154,8 @@ class Masker:
     def __call__(self, text: str) -> str:
         if len(text) < SHORTEST:
             return text
+        if self.before_masking:
+            self.before_masking()
         for value in _longest_first({*self._values, *self._recognised(text)}) if self._sought else self._values:
             text = text.replace(value, MASK)
         for needle, pattern, replacement in _FORMATS:

@@ -1,54 +1,73 @@
 """Where a masker's secrets come from: the environment, the project's secret files, and what a runner has seen."""
 
-import itertools
 import os
-from collections.abc import Iterable, Iterator
+import threading
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from loopmode.core.paths import is_cache, is_own, is_secret
-from loopmode.secrets.masker import Digests, Masker, secrets_in_file
-from loopmode.store.documents import Document, read_text
+from loopmode.secrets.masker import Digests, Masker
+from loopmode.secrets.secret_files import SecretFiles
+from loopmode.store.documents import Document
 from loopmode.store.layout import Layout
 
-SEARCHED_NAMES = 3000  # Secret files lie near the top, and a folder of data may hold millions.
-MAX_FILE_BYTES = 100_000
+SEARCH_SHARE = 0.02  # Of the runner's time, at most, goes to looking for new secret files unasked.
 
 
 def masker(layout: Layout, also: Iterable[str] = ()) -> Masker:
     """The masker of every command."""
-    values = _values(_secret_files(layout.project))
-    return Masker(os.environ, [*also, *values], _digests(layout).read())
+    files = SecretFiles(layout.project)
+    files.search()
+    return Masker(os.environ, [*also, *files.new_secrets()], _digests(layout).read())
 
 
 def learn(mask: Masker, layout: Layout, folder: Path, files: Iterable[str] | None = None) -> None:
-    """The runner reads these secret files, or all, and leaves what other terminals need to mask as it does."""
-    mask.add(_values(_secret_files(folder) if files is None else (folder / file for file in files)))
-    if (digests := mask.digests()).known:
-        _digests(layout).write(digests)
+    """Have a runner's masker follow these secret files, or all in the folder, from now on."""
+    if not isinstance(follower := mask.before_masking, _Follower):
+        follower = mask.before_masking = _Follower(mask, layout, folder)
+    follower.look(files or ())
+    follower.share()
+
+
+def look_again(mask: Masker) -> None:
+    """Look for new secret files now, since what a turn or a check wrote is about to be logged."""
+    if isinstance(mask.before_masking, _Follower):
+        mask.before_masking.look()
+
+
+class _Follower:
+    """Adds to a masker, before each text, the secrets of the files that have changed."""
+
+    def __init__(self, mask: Masker, layout: Layout, folder: Path) -> None:
+        self._mask, self._layout, self._folder = mask, layout, folder
+        self._files = SecretFiles(folder)
+        self._known: set[str] = set()
+        self._next_search = 0.0
+        self._mutex = threading.RLock()
+
+    def __call__(self) -> None:
+        with self._mutex:
+            if (began := time.monotonic()) >= self._next_search:
+                self._files.search()
+                self._next_search = began + min(1, (time.monotonic() - began) / SEARCH_SHARE)
+            if new := set(self._files.new_secrets()) - self._known:
+                self._known |= new
+                self._mask.add(new)
+                with suppress(OSError):  # Masking must go on when the disk is full.
+                    self.share()
+
+    def look(self, files: Iterable[str] = ()) -> None:
+        with self._mutex:
+            self._files.add(str(self._folder / file) for file in files)
+            self._next_search = 0
+            self()
+
+    def share(self) -> None:
+        """Leave what other terminals need to mask as the runner does."""
+        if (digests := self._mask.digests()).known:
+            _digests(self._layout).write(digests)
 
 
 def _digests(layout: Layout) -> Document[Digests]:
     return Document(layout.secret_digests, Digests)
-
-
-def _values(files: Iterable[Path]) -> Iterator[str]:
-    for file in files:
-        with suppress(OSError):
-            if file.is_file() and file.stat().st_size <= MAX_FILE_BYTES:
-                yield from secrets_in_file(read_text(file))
-
-
-def _secret_files(top: Path) -> Iterator[Path]:
-    """Breadth first, and whether or not they are ignored: most are."""
-    folders, room = [""], SEARCHED_NAMES
-    for folder in folders:
-        with suppress(OSError), os.scandir(top / folder) as entries:
-            for entry in itertools.islice(entries, room if folder else None):
-                room -= 1
-                if not entry.is_dir(follow_symlinks=False):
-                    yield from [Path(entry)] if is_secret(folder + entry.name) else []
-                elif not (entry.name == ".git" or is_own(entry.name) or is_cache(entry.name)):
-                    folders.append(f"{folder}{entry.name}/")
-        if room <= 0:
-            return
