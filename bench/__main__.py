@@ -2,5 +2,5 @@
 
 import runpy
 
-for part in ("turnaround", "waste", "noise", "overhead", "commands", "history", "views", "children", "soak"):
+for part in ("turnaround", "waste", "noise", "overhead", "commands", "history", "views", "children", "store", "soak"):
     runpy.run_module(f"bench.{part}", run_name="__main__")

@@ -26,7 +26,7 @@ PANELS = {
     },
     "Steer": {"steer": "steering", "queue": "steering", "reload": "control", "timeout": "control"},
     "Watch": {"status": "watching", "watch": "watching", "log": "watching", "stats": "results", "report": "results"},
-    "Files": {"diff": "files", "restore": "files", "path": "control"},
+    "Files": {"diff": "files", "restore": "files", "prune": "files", "path": "control"},
     "Memory": {"history": "history", "note": "history", "compact": "control", "spec": "specs", "feedback": "specs"},
     "Diagnose": {"doctor": "diagnosis", "prompt": "diagnosis", "inspect": "inspection"},
 }  # fmt: skip

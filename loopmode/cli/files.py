@@ -1,7 +1,8 @@
-"""`loop diff` and `loop restore`."""
+"""`loop diff`, `loop restore` and `loop prune`."""
 
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,8 +20,6 @@ def diff(
     run: RunName = None,
 ) -> None:
     """Show what an iteration changed."""
-    from pathlib import Path
-
     from loopmode.core.text import plain
     from loopmode.files.snapshots import Snapshots
     from loopmode.runner import snapshot_names
@@ -28,8 +27,7 @@ def diff(
 
     layout = find_run(run)
     record = snapshot_names.iteration(layout, iteration)
-    base = Path.cwd() if Path.cwd().is_relative_to(layout.project) else layout.project
-    wanted = [os.path.relpath(base / path, layout.project) for path in paths or ()]
+    wanted = _from_project(layout.project, paths)
     patch = Snapshots(layout.site.store).diff(record.before, record.after, wanted, DIFF_LIMIT_BYTES)
     if not patch:
         print(f"Iteration {record.iteration} changed no file{' there' if paths else ''}.", file=sys.stderr)
@@ -42,14 +40,58 @@ def diff(
 
 
 def restore(
-    target: Annotated[str, typer.Argument(metavar="N|best", help="0 is the start. A snapshot's id works too.")],
+    target: Annotated[
+        str | None,
+        typer.Argument(metavar="[N|best]", help="0 is the start. A snapshot's id works too. Default: what is missing."),
+    ] = None,
+    paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Restore only these.")] = None,
+    ignored: Annotated[bool, typer.Option("--ignored", help="Only bring back ignored files that are missing.")] = False,
     run: RunName = None,
 ) -> None:
-    """Bring back the files as an iteration left them.
+    """Bring back the files as an iteration left them, or whatever was deleted.
 
     The present files are snapshotted first, and the command that undoes the restore is printed.
     """
-    from loopmode.runner.restore import restore as restore_files
+    from loopmode.core.errors import UsageError
+    from loopmode.runner import restore as restoring
 
     operator_only("`loop restore`")
-    restore_files(find_run(run), target, say=print)
+    layout = find_run(run)
+    if target is not None:
+        restoring.restore(layout, target, restoring.Part(_from_project(layout.project, paths), ignored), say=print)
+    elif ignored:
+        raise UsageError("--ignored needs an iteration, as in `loop restore 0 --ignored`.")
+    else:
+        restoring.restore_missing(layout, say=print)
+
+
+def prune(
+    yes: Annotated[bool, typer.Option("--yes", help="Also delete the runs of projects that are gone.")] = False,
+) -> None:
+    """Delete this project's archived runs, and list the runs of projects that are gone."""
+    from loopmode.core.text import count, plain
+    from loopmode.runner import prune as pruning
+    from loopmode.store.layout import Layout
+
+    operator_only("`loop prune`")
+    runs, freed = pruning.prune_archive(Layout.find())
+    print(f"Deleted {count(runs, 'archived run')}, and freed {_size(freed)}." if runs else "No archived runs here.")
+    orphans = pruning.orphans()
+    for orphan in orphans:
+        what = "Deleted the runs of" if yes and pruning.delete(orphan) else "Gone:"
+        print(plain(f"{what} {orphan.project} ({_size(orphan.size)} in {orphan.data})"))
+    if orphans and not yes:
+        print(
+            "That may be the only copy: `loop restore`, in a new folder of the same name, brings a project back. "
+            "If you moved one, run `loop status` in it. `loop prune --yes` deletes the rest."
+        )
+
+
+def _from_project(project: Path, paths: list[str] | None) -> list[str]:
+    """Paths as they were typed, from the project's folder."""
+    base = Path.cwd() if Path.cwd().is_relative_to(project) else project
+    return [os.path.relpath(base / path, project) for path in paths or ()]
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"

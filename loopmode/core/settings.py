@@ -97,6 +97,7 @@ class Settings:
     writer_model: str | None = _setting(None, "The model that writes checkpoints.", "", "MODEL")
     queue_delivery: Literal["one", "all"] = _setting("one", "Queued rows for each prompt.", "", "one|all")
     max_files: int = _setting(200_000, "Refuse a project with more files than this.", "", "N", _POSITIVE)
+    store_mb: float = _setting(2000, "Past this, old versions leave the snapshots and backups.", "", "MB", _POSITIVE)
     transcript_turn_mb: float = _setting(20, "Most that one turn's transcript keeps.", "", "MB", _POSITIVE)
     transcript_total_mb: float = _setting(2000, "Most that all transcripts keep.", "", "MB", _POSITIVE)
 

@@ -160,6 +160,13 @@ def died(state: State) -> bool:
     return state.phase in RUNNING or state.crashed
 
 
+def last_tree(state: State) -> str:
+    """The latest snapshot that the log knows."""
+    if state.turn:
+        return state.turn_end.after if state.turn_end else state.turn.before
+    return state.tree
+
+
 def running_seconds(state: State, now: float) -> float:
     return state.seconds + (max(0, now - state.time) if state.phase in RUNNING else 0)
 

@@ -26,6 +26,7 @@ MAX_TOTAL_BYTES = 10_000_000_000
 BATCH_FILES, BATCH_BYTES = 5000, 100_000_000  # For one git process: a step of the progress display.
 REFRESH_EVERY = 50  # Snapshots.
 ATTEMPTS = 4
+OVERHEAD_BYTES = 12_000  # For a changed file: the rest of its block on disk, and the trees above it.
 
 SECRET, LARGE, UNREADABLE = "may hold secrets", "over 50 MB", "unreadable"
 
@@ -74,6 +75,7 @@ class Capture:
         self._index = GitIndex(paths, folder, repository, self._excluded)
         self._tree: str | None = None  # What the index holds, if that is known.
         self._taken = 0
+        self.added_bytes = 0  # Roughly what these snapshots have added to the store, before compression.
         self._flooded = False
         self._included: set[str] = set()  # In spite of the rules, being tracked or protected.
         self._awaited: set[str] = set()  # Those of them that are not in the index, so git will not list them.
@@ -99,7 +101,20 @@ class Capture:
 
     def withheld(self) -> set[str]:
         """Files of which some version was kept out of the snapshots, although no rule ignores them."""
-        return self._left_out.noticed.keys() | self._outputs()
+        return self._left_out.noticed.keys() | self.outputs()
+
+    def outdated(self) -> set[str]:
+        """Files of which a snapshot may hold only an earlier version."""
+        return self._left_out.noticed.keys() | self._frozen
+
+    def outputs(self) -> set[str]:
+        """The files that hold loop's own output."""
+        return {*self._left_out.outputs, *own_output.inside(self._folder, own_output.reports(self._paths))}
+
+    @property
+    def litter(self) -> list[str]:
+        """Patterns for the agents' own files."""
+        return self._left_out.litter
 
     def unseen_by(self, tree: str, paths: Collection[str]) -> set[str]:
         """The paths that may have existed when a snapshot was taken, although it lacks them."""
@@ -128,6 +143,7 @@ class Capture:
         self._remember(work.withheld)
         self._store(work)
         self._taken += 1
+        self.added_bytes += sum(size + OVERHEAD_BYTES for size in work.sizes.values())
         if self._taken % REFRESH_EVERY == 0:
             self._index.refresh()
         touched = [*work.sizes, *work.gone, *work.displaced]
@@ -171,7 +187,7 @@ class Capture:
 
     def _classify(self, changed: list[str], new: list[str]) -> _Work:
         work = _Work()
-        own = self._outputs() if changed or new else set()
+        own = self.outputs() if changed or new else set()
         for path in new:
             if path in own:
                 continue
@@ -253,9 +269,6 @@ class Capture:
         except GitError:
             return set()
         return {os.path.normpath(folder + path) for path in split(listed)}
-
-    def _outputs(self) -> set[str]:
-        return {*self._left_out.outputs, *own_output.inside(self._folder, own_output.reports(self._paths))}
 
 
 def _is_file_or_link(path: Path) -> bool:

@@ -3,14 +3,16 @@
 Each commit is built in a scratch index. What the user has staged stays staged, and a refusal leaves no trace.
 """
 
+import posixpath
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from loopmode.core.errors import Stopped
-from loopmode.core.paths import is_cache
+from loopmode.core.paths import is_cache, parents
 from loopmode.core.text import plain, some
 from loopmode.files.checkout import entry_on_disk
 from loopmode.files.git import GitError, Repository, SupervisedGit, join, line, split, user_git
@@ -22,6 +24,7 @@ _UNFINISHED = {
     "MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert",
     "rebase-merge": "rebase", "rebase-apply": "rebase",
 }  # fmt: skip
+HOOK_RUNS = 3  # A hook that fixes files and then fails is run again on what it fixed.
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,23 @@ class Authorship:
     restored: str | None = None  # A state of the run that `loop restore` has brought back since the last turn.
 
 
+@dataclass(frozen=True)
+class Beginning:
+    """The repository when the run began."""
+
+    branch: str = ""
+    head: str | None = None
+    ignored: tuple[str, ...] = ()  # Files, and folders that were ignored whole.
+
+
+def stored_beginning(paths: SitePaths) -> Document[Beginning]:
+    return Document(paths.beginning, Beginning)
+
+
+def describe_branch(branch: str) -> str:
+    return "a detached HEAD" if branch == "HEAD" else f"the branch {branch}"
+
+
 def note_restored(paths: SitePaths, tree: str) -> None:
     """Record that `loop restore` brought back a state of the run, whose changes are therefore the agent's."""
     with Document(paths.uncommitted, Authorship).edit() as authorship:
@@ -53,7 +73,7 @@ class Commits:
     """Knows whose uncommitted changes are whose, and commits the agent's."""
 
     def __init__(self, workspace: Workspace, repository: Repository, git: SupervisedGit) -> None:
-        self._workspace, self._repository, self._git = workspace, repository, git
+        self._workspace, self._repository, self.git = workspace, repository, git
         self._folder, self._notice = repository.folder, workspace.notice
         self._scratch = workspace.paths.commit_index
         self._document = Document(workspace.paths.uncommitted, Authorship)
@@ -61,19 +81,32 @@ class Commits:
         self._told: set[str] = set()
         self._head: str | None = ""  # When the user's paths were last checked; "" if they are due.
 
+    @cached_property
+    def beginning(self) -> Beginning:
+        """Recorded by the run's first runner."""
+        document, repository = stored_beginning(self._workspace.paths), self._repository
+        if not document.path.exists():
+            document.write(Beginning(repository.branch(), repository.head(), tuple(repository.ignored())))
+        return document.read()
+
+    def users_paths(self) -> list[str]:
+        """The paths in which the user had, or may still have, uncommitted work."""
+        return self._authorship.users
+
     def note_uncommitted(self) -> None:
         """Take whatever is uncommitted now for the user's, so that it is never committed."""
         with suppress(GitError):  # A repository that git cannot read refuses the commit, and says why there.
-            self._note_users([path for path in self._repository.uncommitted(self._git) if not is_cache(path)])
+            self._note_users([path for path in self._repository.uncommitted(self.git) if not is_cache(path)])
 
     def catch_up(self, *, is_committing: bool) -> None:
         """Finish what a crash cut short, and release the paths that the user has committed since."""
         authorship = self._authorship
         with suppress(GitError, Stopped):
+            _ = self.beginning
             self._update_index()
             if is_committing and authorship.users and (head := self._repository.head()) != self._head:
                 authorship.users, self._head = (
-                    sorted(self._repository.uncommitted(self._git).intersection(authorship.users)),
+                    sorted(self._repository.uncommitted(self.git).intersection(authorship.users)),
                     head,
                 )
                 self._save()
@@ -118,19 +151,27 @@ class Commits:
             if not paths:
                 return Committed()
             with self._committing(paths) as index:
-                self._stage(paths, index)
-                if not user_git(self._folder, "diff", "--cached", "--raw", GIT_INDEX_FILE=index):
-                    return Committed()
-                parent = self._repository.head()
-                # Housekeeping in the background would be killed with the rest of the command's processes.
-                commit = ("-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "-qm", plain(message))
-                said = self._git.with_hooks(self._folder, *commit, GIT_INDEX_FILE=index)
-                if (head := self._repository.head()) == parent:
-                    return Committed(refused=plain(said).strip())
-                self._head = head if self._head == parent else ""
-                return Committed(id=head)
+                for _ in range(HOOK_RUNS):
+                    offered = [entry_on_disk(self._folder, path) for path in paths]
+                    committed = self._commit_once(paths, index, message)
+                    if not committed.refused or offered == [entry_on_disk(self._folder, path) for path in paths]:
+                        break
+                return committed
         except GitError as error:
             return Committed(refused=str(error))
+
+    def _commit_once(self, paths: list[str], index: str, message: str) -> Committed:
+        self._stage(paths, index)
+        if not user_git(self._folder, "diff", "--cached", "--raw", GIT_INDEX_FILE=index):
+            return Committed()
+        parent = self._repository.head()
+        # Housekeeping in the background would be killed with the rest of the command's processes.
+        commit = ("-c", "maintenance.auto=false", "-c", "gc.auto=0", "commit", "-qm", plain(message))
+        said = self.git.with_hooks(self._folder, *commit, GIT_INDEX_FILE=index)
+        if (head := self._repository.head()) == parent:
+            return Committed(refused=plain(said).strip())
+        self._head = head if self._head == parent else ""
+        return Committed(id=head)
 
     def undo(self, since: str | None, paths: Collection[str], message: str) -> None:
         """If commits on top of `since` changed these paths, add one that changes them back."""
@@ -141,15 +182,17 @@ class Commits:
             self._notice("The agent moved HEAD off its history, so the revert is in the files but in no commit.")
             return
         base = since or line(user_git(folder, "hash-object", "-t", "tree", "--stdin"))
-        fields = split(user_git(folder, "diff-tree", "-r", "-z", "--no-renames", "--relative", base, head))
-        rows = {path: row[1:].split() for row, path in zip(fields[::2], fields[1::2], strict=True) if path in paths}
+        fields = split(user_git(folder, "diff-tree", "-r", "-z", "--no-renames", base, head))
+        changed = {path: row[1:].split() for row, path in zip(fields[::2], fields[1::2], strict=True)}
+        from_top = {path: posixpath.normpath(self._repository.prefix + path) for path in paths}
+        rows = {path: changed[from_top[path]] for path in paths if from_top[path] in changed}
         if not rows:
             return
         # The agent's commit shows an identity that works here.
         name, email, _ = line(user_git(folder, "log", "-1", "--no-show-signature", "--format=%cn%n%ce%n")).split("\n")
         identity = ("-c", f"user.name={name}", "-c", f"user.email={email}")
         with self._committing(list(rows)) as index:
-            entries = join(f"{row[0]} {row[2]}\t{self._repository.prefix}{path}" for path, row in rows.items())
+            entries = join(f"{row[0]} {row[2]}\t{from_top[path]}" for path, row in rows.items())
             user_git(folder, "update-index", "--replace", "-z", "--index-info", input=entries, GIT_INDEX_FILE=index)
             tree = line(user_git(folder, "write-tree", GIT_INDEX_FILE=index))
             commit = line(user_git(folder, *identity, "commit-tree", "-p", head, "-m", message, tree))
@@ -157,20 +200,24 @@ class Commits:
 
     def _due(self, withheld: set[str]) -> list[str]:
         self._update_index()
-        authorship, uncommitted = self._authorship, self._repository.uncommitted(self._git)
+        authorship, uncommitted = self._authorship, self._repository.uncommitted(self.git)
         authorship.agents = [path for path in authorship.agents if path in uncommitted]
         shared = set(authorship.agents).intersection(authorship.users)
-        if untold := sorted(shared - self._told):
+        ignored = set(self.beginning.ignored)
+        private = {path for path in authorship.agents if not ignored.isdisjoint((path, *parents(path)))}
+        if untold := sorted(shared - private - self._told):
             self._notice(f"Left out of commits, since you or the check changed them too: {some(untold)}")
-        self._told = shared
-        return [path for path in authorship.agents if path not in shared and path not in withheld]
+        if untold := sorted(private - self._told):
+            self._notice(f"Left out of commits, since they were ignored when the run began: {some(untold)}")
+        self._told = shared | private
+        return [path for path in authorship.agents if path not in self._told and path not in withheld]
 
     def _stage(self, paths: list[str], index: str) -> None:
         gone = {path for path in paths if entry_on_disk(self._folder, path) is None}
         for options, chosen in ((["--force-remove"], gone), (["--add", "--replace"], set(paths) - gone)):
             if chosen:
                 update = ("update-index", *options, "-z", "--stdin")
-                self._git.output(self._folder, *update, input=join(sorted(chosen)), GIT_INDEX_FILE=index)
+                self.git.output(self._folder, *update, input=join(sorted(chosen)), GIT_INDEX_FILE=index)
 
     @contextmanager
     def _committing(self, paths: list[str]) -> Iterator[str]:
@@ -178,6 +225,11 @@ class Commits:
         for marker, operation in _UNFINISHED.items():
             if (self._repository.git_dir / marker).exists():
                 raise GitError(f"a {operation} is under way in the repository. Finish or abort it.")
+        if (branch := self._repository.branch()) != self.beginning.branch:
+            raise GitError(
+                f"{describe_branch(branch)} is checked out, and loop commits only on "
+                f"{describe_branch(self.beginning.branch)}, where the run began. Switch back to it."
+            )
         self._authorship.under_way = sorted({*self._authorship.under_way, *paths})
         self._authorship.parent = head = self._repository.head()
         self._save()
@@ -200,7 +252,7 @@ class Commits:
             return
         if self._repository.head() != authorship.parent:
             reset = ("--literal-pathspecs", "reset", "--pathspec-from-file=-", "--pathspec-file-nul")
-            self._git.output(self._folder, *reset, input=join(authorship.under_way))
+            self.git.output(self._folder, *reset, input=join(authorship.under_way))
         authorship.under_way = []
         self._save()
 

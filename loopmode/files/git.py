@@ -8,9 +8,12 @@ import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from loopmode.core.errors import UsageError
+from loopmode.core.errors import Stopped, UsageError
+from loopmode.core.paths import parents
 from loopmode.core.text import one_line
 from loopmode.process.child import Stderr, Stdout
 from loopmode.process.commands import Commands
@@ -21,6 +24,7 @@ LOCATING_VARIABLES = (
     "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
     "GIT_LITERAL_PATHSPECS",
 )  # fmt: skip
+T = TypeVar("T")
 TIMEOUT_SECONDS = 3600
 STOP_GRACE_SECONDS = 1  # A stop lets a healthy git finish, so that the user's index is left in order.
 STDERR_BYTES = 8000
@@ -48,24 +52,44 @@ def run_git(
     input: bytes = b"",
     ok: Sequence[int] = (0,),
     inherit: Sequence[int] = (),
+    is_stopping: Callable[[], bool] | None = None,
 ) -> bytes:
-    """Run a git command that starts none of the user's hooks or filters, and return its output."""
-    try:
-        done = subprocess.run(
-            ["git", *args],
-            cwd=cwd,
-            env=env,
-            input=input,
-            capture_output=True,
-            pass_fds=inherit,
-            timeout=TIMEOUT_SECONDS,
-            start_new_session=True,  # So that git does not get the Ctrl-C that asks the runner to stop cleanly.
-        )
-    except subprocess.TimeoutExpired as error:
-        raise GitError(f"git timed out in {cwd}") from error
-    if done.returncode not in ok:
-        raise _failure(cwd, done.stderr, done.returncode)
-    return done.stdout
+    """Run a git command that starts none of the user's hooks or filters, and return its output.
+
+    One that may take long gets `is_stopping`, and raises Stopped once that is true.
+    """
+    with subprocess.Popen(
+        ["git", *args],
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        pass_fds=inherit,
+        start_new_session=True,  # So that git does not get the Ctrl-C that asks the runner to stop cleanly.
+    ) as git:
+        talk = partial(git.communicate, input, TIMEOUT_SECONDS)
+        try:
+            stdout, stderr = _until_stopped(talk, is_stopping, git.kill) if is_stopping else talk()
+        except subprocess.TimeoutExpired as error:
+            raise GitError(f"git timed out in {cwd}") from error
+        finally:
+            git.kill()
+    if git.returncode not in ok:
+        raise _failure(cwd, stderr, git.returncode)
+    return stdout
+
+
+def _until_stopped(work: Callable[[], T], is_stopping: Callable[[], bool], end_work: Callable[[], None]) -> T:
+    from concurrent.futures import ThreadPoolExecutor, wait
+
+    with ThreadPoolExecutor(1) as thread:
+        result = thread.submit(work)
+        while not wait([result], STOP_GRACE_SECONDS).done:
+            if is_stopping():
+                end_work()
+                raise Stopped
+        return result.result()
 
 
 def _failure(cwd: Path, stderr: bytes, code: int | None) -> OSError:
@@ -191,6 +215,29 @@ class Repository:
             if _OBJECT_ID.fullmatch(value):
                 return value
         return line(user_git(self.folder, "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1, 128))) or None
+
+    def branch(self) -> str:
+        """The branch that is checked out, or "HEAD" if none is."""
+        with suppress(OSError, ValueError):
+            value = (self.git_dir / "HEAD").read_text().strip()
+            if value != "ref: refs/heads/.invalid":  # Which says that the refs are not kept in files.
+                return value.removeprefix("ref: refs/heads/") if value.startswith("ref: ") else "HEAD"
+        return line(user_git(self.folder, "branch", "--show-current", ok=(0, 128))) or "HEAD"
+
+    def committed_since(self, commit: str | None) -> set[str]:
+        """The paths, from the top, that differ between a commit and HEAD. None stands for no commit at all."""
+        if (head := self.head()) == commit:
+            return set()
+        sides = (side or line(user_git(self.top, "hash-object", "-t", "tree", "--stdin")) for side in (commit, head))
+        return set(split(user_git(self.top, "diff-tree", "-r", "-z", "--name-only", "--no-renames", *sides)))
+
+    def ignored(self) -> list[str]:
+        """The untracked files in the folder that are ignored. A folder that is ignored whole stands for its files."""
+        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        listed = split(user_git(self.folder, "ls-files", *options))
+        # git also lists a folder that merely holds nothing else, and then what is in it.
+        holders = {parent for path in listed for parent in parents(path.rstrip("/"))}
+        return [path.rstrip("/") for path in listed if path.rstrip("/") not in holders]
 
     def uncommitted(self, git: SupervisedGit, *, everywhere: bool = False) -> set[str]:
         """What differs from HEAD, staged or not, and what is untracked, in the folder or from the top."""

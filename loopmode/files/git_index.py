@@ -1,6 +1,5 @@
 """The private git index over the work folder: it tells what changed on disk, and turns that into a tree."""
 
-import fcntl
 import os
 import posixpath
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from loopmode.core.paths import parents
 from loopmode.files.git import Repository, exclude_files, join, line, private_environment, run_git, split
-from loopmode.files.snapshots import FILE, SYMLINK, Snapshots, blob_id
+from loopmode.files.snapshots import FILE, SYMLINK, Snapshots, blob_id, locked
 from loopmode.store.layout import SitePaths
 
 # These outrank the project's `.gitattributes`, so that a file is stored byte for byte.
@@ -54,17 +53,15 @@ class GitIndex:
 
         Each git inherits the lock, so this waits for any that a killed runner left. A lock file of git's is then stale.
         """
-        descriptor = os.open(self._store, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with locked(self._store) as descriptor:
             self._lock = (descriptor,)
-            self.file.with_suffix(".lock").unlink(missing_ok=True)
-            if not (self._configured and (self._store / "info/exclude").exists()):
-                self._configure()
-            yield
-        finally:
-            self._lock = ()
-            os.close(descriptor)
+            try:
+                self.file.with_suffix(".lock").unlink(missing_ok=True)
+                if not (self._configured and (self._store / "info/exclude").exists()):
+                    self._configure()
+                yield
+            finally:
+                self._lock = ()
 
     def differences(self) -> tuple[list[str], list[str]]:
         """Indexed files that changed or went, and new ones. A nested repository that is new ends in `/`."""

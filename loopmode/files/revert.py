@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from loopmode.core.paths import Change, is_note
 from loopmode.core.text import some
+from loopmode.files.backup.catalog import stored_catalog
 from loopmode.files.commits import Commits
+from loopmode.files.elsewhere import revert_elsewhere
 from loopmode.files.git import GitError
 from loopmode.files.snapshots import EMPTY, ID_DIGITS
 from loopmode.files.workspace import Workspace
@@ -40,7 +42,7 @@ def revert(
     """Undo a turn and return the paths. The notes, and whatever has changed since, are spared. Safe to repeat."""
     snapshots, notice = workspace.snapshots, workspace.notice
     if not snapshots.can_show(turn.before, turn.after):
-        notice("Nothing can be reverted: the snapshot from before the turn was lost with .loop/.")
+        notice("Nothing can be reverted: the snapshot from before the turn was lost.")
         return []
     overruled = snapshots.changed_paths(turn.after, turn.checked)
     paths = _own_paths(workspace, turn, protected, notes)
@@ -51,13 +53,29 @@ def revert(
     if rewritten := sorted(snapshots.changed_paths(turn.after, turn.present).intersection(applied.done)):
         undo = f"loop restore {turn.present[:ID_DIGITS]}"
         notice(f"The check seems to rewrite {some(rewritten)}. For the files as it left them: {undo}")
+    others = _revert_unstored(workspace, turn, spared=[*protected, *applied.spared], notes=notes)
+    outside = revert_elsewhere(workspace, commits.git, turn.head) if commits else []
     if commits:
-        undone = paths.difference(applied.spared) | overruled.intersection(protected)
+        undone = paths.difference(applied.spared) | overruled.intersection(protected) | set(outside)
         try:
             commits.undo(turn.head, undone, f"Revert iteration {turn.iteration}")
         except GitError as error:
             notice(f"The revert is in the files but in no commit: {error}")
-    return applied.done
+    return sorted({*applied.done, *others, *outside})
+
+
+def _revert_unstored(
+    workspace: Workspace, turn: TurnFiles, spared: Collection[str], notes: Collection[str]
+) -> list[str]:
+    """Bring back the ignored files that the turn deleted, and the modes that it changed."""
+    with stored_catalog(workspace.paths.backup_catalog) as catalog:
+        moment = catalog.latest(tree=turn.before, iteration=turn.iteration - 1)
+    if not moment:
+        return []
+    left = set(spared)
+    result = workspace.apply_backup(turn.before, moment, lambda path: path not in left and not is_note(path, notes))
+    result.tell_of_losses(workspace.notice)
+    return result.done
 
 
 def changes_to_undo(

@@ -1,20 +1,22 @@
 """Reads the snapshot store. A snapshot is a git tree, and a file in it is an entry: "mode blob-id".
 
-The store is never packed, so an object is one compressed file. Reading those directly makes comparing two snapshots
-cost what differs between them, and no process.
+Comparing two snapshots costs what differs between them.
 """
 
+import fcntl
 import hashlib
 import os
 import re
 import subprocess
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from loopmode.core.paths import Change
-from loopmode.files.git import private_environment, run_git
+from loopmode.core.text import some
+from loopmode.files.git import line, private_environment, run_git
+from loopmode.files.objects import Lost as Lost
+from loopmode.files.objects import objects_of
 
 EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # The tree without files.
 FILE, EXECUTABLE, SYMLINK = "100644", "100755", "120000"
@@ -24,8 +26,15 @@ _FOLDER = b"40000"
 _ROW = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 
 
-class Lost(Exception):
-    """The store does not hold an object, because `.loop/` was deleted or damaged."""
+@contextmanager
+def locked(store: Path) -> Iterator[int]:
+    """Lock the store for the block. A git that inherits the descriptor holds the lock even if the runner is killed."""
+    descriptor = os.open(store, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def blob_id(content: bytes) -> str:
@@ -37,27 +46,30 @@ def blob_id(content: bytes) -> str:
 class Snapshots:
     def __init__(self, store: Path) -> None:
         self._store = store
-        self._objects = store / "objects"
+        self._objects = objects_of(store)
 
     def has(self, name: str) -> bool:
         """Whether the store holds a snapshot or an entry."""
         name = name.rpartition(" ")[2]
-        return name == EMPTY or (self._objects / name[:2] / name[2:]).is_file()
+        return name == EMPTY or self._objects.has(name)
 
     def can_show(self, a: str, b: str) -> bool:
         """Whether both snapshots are there, with both versions of every file that differs."""
-        sides = (side for change in self.changes(a, b) for side in (change.old, change.new) if side)
-        return self.has(a) and self.has(b) and all(map(self.has, sides))
+        return self.has(a) and self.has(b) and not self.incomplete(a, b)
+
+    def incomplete(self, a: str, b: str) -> list[str]:
+        """The files that differ between two snapshots, and of which the store no longer holds both versions."""
+        return [it.path for it in self.changes(a, b) if not all(self.has(side) for side in (it.old, it.new) if side)]
 
     def find(self, start: str) -> str | None:
         """The snapshot whose id begins with these hexadecimal digits."""
         if EMPTY.startswith(start):
             return EMPTY
-        found = [start[:2] + path.name for path in self._objects.glob(f"{start[:2]}/{start[2:]}*")]
-        return found[0] if len(found) == 1 and self._object(found[0]).startswith(b"tree ") else None
+        lookup = ["rev-parse", "-q", "--verify", f"{start}^{{tree}}"]
+        return line(run_git(lookup, cwd=self._store, env=private_environment(self._store), ok=(0, 1, 128))) or None
 
     def read(self, entry: str) -> bytes:
-        return self._object(entry.rpartition(" ")[2]).partition(b"\0")[2]
+        return self._objects.read(entry.rpartition(" ")[2])
 
     def store(self, content: bytes) -> None:
         run_git(["hash-object", "-w", "--stdin"], cwd=self._store, env=private_environment(self._store), input=content)
@@ -65,15 +77,18 @@ class Snapshots:
     def folder(self, tree: str, path: str) -> str:
         """The part of a snapshot that lies in a folder."""
         for part in filter(None, os.fsencode(path).split(b"/")):
-            tree = next((id.hex() for mode, name, id in self._rows(tree) if (mode, name) == (_FOLDER, part)), EMPTY)
+            tree = next((id.hex() for mode, name, id in self.rows(tree) if (mode, name) == (_FOLDER, part)), EMPTY)
         return tree
 
     def entry(self, tree: str, path: str) -> str | None:
         folder, _, wanted = path.rpartition("/")
-        for mode, name, id in self._rows(self.folder(tree, folder)):
+        for mode, name, id in self.rows(self.folder(tree, folder)):
             if name == os.fsencode(wanted) and mode != _FOLDER:
                 return f"{mode.decode()} {id.hex()}"
         return None
+
+    def file_names(self, tree: str, folder: str) -> set[str]:
+        return {os.fsdecode(name) for mode, name, _ in self.rows(self.folder(tree, folder)) if mode != _FOLDER}
 
     def changes(self, a: str, b: str) -> list[Change]:
         """What differs between two snapshots, by path. Nothing is known to have changed if a snapshot is lost."""
@@ -96,7 +111,7 @@ class Snapshots:
         folders = [("", a, b)] if a != b else []
         while folders:
             prefix, a, b = folders.pop()
-            old, new = self._rows(a), self._rows(b)
+            old, new = self.rows(a), self.rows(b)
             sides = [
                 {(name, mode == _FOLDER): (mode, id) for mode, name, id in rows} for rows in (old - new, new - old)
             ]
@@ -110,11 +125,13 @@ class Snapshots:
 
     def diff(self, a: str, b: str, paths: Sequence[str] = (), limit: int = DIFF_LIMIT_BYTES) -> str:
         """A patch, unmasked. One over `limit` bytes is cut after a whole line, and says so."""
-        if a == b or not self.can_show(a, b):
+        if a == b or not (self.has(a) and self.has(b)):
             return ""
-        command = ["git", "--literal-pathspecs", "-c", "core.quotePath=false", "diff-tree", "-p", "-M", a, b, "--"]
+        dropped = self.incomplete(a, b)
+        command = ["git", "-c", "core.quotePath=false", "diff-tree", "-p", "-M", a, b, "--"]
+        wanted = [f":(literal){path}" for path in paths]
         with subprocess.Popen(
-            [*command, *paths],
+            [*command, *wanted, *(f":(exclude,literal){path}" for path in dropped)],
             cwd=self._store,
             env=private_environment(self._store),
             stdin=subprocess.DEVNULL,
@@ -126,17 +143,9 @@ class Snapshots:
             git.kill()
         if len(patch) > limit:
             patch = patch[: patch.rfind(b"\n", 0, limit) + 1] + b"[the rest of this diff is left out]\n"
-        return patch.decode(errors="replace")
+        note = f"[no longer stored: this version of {some(dropped)}]\n" if dropped else ""
+        return patch.decode(errors="replace") + note
 
-    def _rows(self, tree: str) -> set[tuple[bytes, bytes, bytes]]:
+    def rows(self, tree: str) -> set[tuple[bytes, bytes, bytes]]:
+        """The mode, name and binary id of each thing in one folder of a snapshot."""
         return set() if tree == EMPTY else set(_ROW.findall(self.read(tree)))
-
-    def _object(self, id: str) -> bytes:
-        file = self._objects / id[:2] / id[2:]
-        try:
-            return zlib.decompress(file.read_bytes())
-        except zlib.error as error:
-            file.unlink(missing_ok=True)  # A power cut leaves empty objects, and git never rewrites one that exists.
-            raise Lost(id) from error
-        except (FileNotFoundError, IsADirectoryError) as error:
-            raise Lost(id) from error

@@ -6,9 +6,13 @@ from pathlib import Path
 from loopmode.core.paths import Change
 from loopmode.core.settings import Settings
 from loopmode.files import checkout
+from loopmode.files.backup.catalog import Span, stored_catalog
+from loopmode.files.backup.files import FileBackup
+from loopmode.files.backup.restoring import BroughtBack, bring_back, reset_modes
 from loopmode.files.capture import Capture
 from loopmode.files.git import Repository
 from loopmode.files.snapshots import Snapshots
+from loopmode.process.spawn import never
 from loopmode.store.layout import SitePaths
 
 
@@ -44,6 +48,10 @@ class Workspace:
         self.paths.create()
         return self.capture.snapshot(self._settings().max_files)
 
+    def open_backup(self, is_stopping: Callable[[], bool] = never) -> FileBackup:
+        """The backup of the files that snapshots leave out. The caller closes it."""
+        return FileBackup(self.paths, self.folder, self.capture, self.repository, self._settings, is_stopping)
+
     def changes(self, a: str, b: str) -> list[Change]:
         return self.snapshots.changes(a, b)
 
@@ -54,9 +62,31 @@ class Workspace:
         """Bring back a snapshot. `present` is one that was just taken, and restoring that one undoes this."""
         return self.apply(self.changes(present, target), target)
 
-    def apply(self, changes: Sequence[Change], target: str, spare: Collection[str] = ()) -> checkout.Applied:
-        """Make changes that lead to the snapshot `target`, deleting no file that may have existed unseen by it."""
+    def apply(
+        self, changes: Sequence[Change], target: str, spare: Collection[str] = (), moment: Span | None = None
+    ) -> checkout.Applied:
+        """Make changes that lead to the snapshot `target`, deleting no file that may have existed unseen by it.
+
+        The files get their modes of a moment of the backup: by default, of the last one that had this snapshot.
+        """
         deleted = [change.path for change in changes if change.new is None]
         spared = self.capture.unseen_by(target, deleted).union(spare)
         applied = checkout.apply(self.folder, self.snapshots, (it for it in changes if it.path not in spared))
+        with stored_catalog(self.paths.backup_catalog) as catalog:
+            if moment := moment or catalog.latest(tree=target):
+                written = {change.path for change in changes if change.new}.intersection(applied.done)
+                reset_modes(catalog, self.folder, moment.first, written)
         return checkout.Applied(applied.done, sorted([*applied.spared, *spared]))
+
+    def apply_backup(
+        self, target: str, span: Span, is_wanted: Callable[[str], bool], *, with_modes: bool = True
+    ) -> BroughtBack:
+        """Undo what no snapshot shows: bring back missing ignored files and empty folders, and reset modes."""
+        with stored_catalog(self.paths.backup_catalog) as catalog:
+            result = bring_back(self.paths, self.folder, (it for it in catalog.during(span) if is_wanted(it.path)))
+            changed = {it.path for it in catalog.changed_after(span.first) if it.is_only_a_mode and is_wanted(it.path)}
+            if with_modes:
+                folders = {path for path in changed if (self.folder / path).is_dir()}
+                files = {path for path in changed - folders if self.snapshots.entry(target, path)}
+                result.done += reset_modes(catalog, self.folder, span.first, files, folders)
+        return result

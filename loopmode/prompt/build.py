@@ -7,7 +7,6 @@ from pathlib import Path
 
 from loopmode.agents.base import Message
 from loopmode.core import policy, ranking
-from loopmode.core.errors import UsageError
 from loopmode.core.goal import split_criteria
 from loopmode.core.settings import Settings
 from loopmode.core.state import State
@@ -59,16 +58,9 @@ class PromptBuilder:
         text = "\n\n".join(filter(None, [rules, goal, remembered, turn, operator.text]))
         return Message(self.mask(text) + "\n", operator.attachments)
 
-    def _goal_file(self) -> str:
-        path = self.folder / self.settings.file
-        try:
-            return "" if goal_file.is_stale(self.layout, self.state.goal, path) else goal_file.read_limited(path)
-        except UsageError as error:  # The agent has spoilt it, and is the one who can put it right.
-            return str(error)
-
     def _goal(self, queue: Queue, *, with_file: bool) -> str:
         objective, criteria = split_criteria(self.state.goal.goal if self.state.goal else "")
-        content = self._goal_file()
+        content = goal_file.text_for_prompt(self.layout, self.state.goal, self.folder, self.settings.file)
         shown = content if with_file or not content else "Read this file. It is too long to show here."
         standing = [row.text for row in queue.standing()]
         return self._render("goal.md", objective=objective, criteria=criteria, goal_file=shown, standing=standing)

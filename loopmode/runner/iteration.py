@@ -53,6 +53,7 @@ def run_turn(run: Run, start: TurnStart, prompt: Message, rows: Sequence[Row] = 
         cut_replies=state.truncated_streak,
     )
     back_up_operator_files(run)
+    run.safeguards.before_turn(start)
     run.requests.show_activity(Activity(start.iteration, time.time()))  # First, or a crash would count old spend again.
     run.log.append(start)
     run.transcripts.begin(start.iteration)
@@ -60,6 +61,7 @@ def run_turn(run: Run, start: TurnStart, prompt: Message, rows: Sequence[Row] = 
     watcher = TurnWatcher(run, job)
     end = work(job, run.site, watcher)
     run.log.append(end)
+    run.safeguards.after_turn(start, end.after)
     _warn_of_unreported_spend(run, end)
     if end.cut == "guardian":
         run.notice(f"Ended the turn, since the agent kept going in circles: {watcher.cut_reason}", alert="stuck")

@@ -41,6 +41,7 @@ def log_missing_records(run: Run, missing: list[Record]) -> None:
 def recover_from_fault(run: Run) -> None:
     """Tidy up after a step that a fault cut short."""
     repair(run)
+    run.safeguards.repair_folder()
     log_missing_records(run, recover(run) if run.state.phase == "working" else [])
 
 

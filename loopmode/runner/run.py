@@ -23,6 +23,7 @@ from loopmode.process.commands import Commands
 from loopmode.process.spawn import Spawner, kill_leftovers
 from loopmode.runner.checkpoint_writer import Checkpoints
 from loopmode.runner.requests import Requests
+from loopmode.runner.safeguards import Safeguards, repair_after_crash
 from loopmode.runner.sandboxing import git_for_worktrees
 from loopmode.sandbox.outbox_server import OutboxServer
 from loopmode.sandbox.sandbox import Sandbox
@@ -71,6 +72,7 @@ class Run:
     sandbox: Sandbox
     git: SupervisedGit
     commits: Commits | None  # None outside a repository.
+    safeguards: Safeguards
     delivery: Delivery
     transcripts: Transcripts
     single_turns: SingleTurns
@@ -117,6 +119,7 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
         marker = f"{goal.run}@{location.identity(layout.data)}"  # A copy of the project has the same run's name.
         if log.state.start:
             kill_leftovers(marker)
+        repair_after_crash(layout, log)
         spawner = stack.enter_context(Spawner(marker))
         configuration = Configuration(settings, roles_of(settings))
         commands = Commands(spawner, requests.wake, requests.listen)
@@ -126,6 +129,9 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
         stack.enter_context(OutboxServer(layout.site.outbox, spawner, folder, site.environment.inherited))
         git = SupervisedGit(site.commands, site.environment.inherited, lambda: configuration.settings.tool_timeout)
         repository = site.workspace.repository
+        commits = Commits(site.workspace, repository, git) if repository else None
+        safeguards = Safeguards(layout, log, site, commits, git, configuration.current, mask)
+        stack.callback(safeguards.close)
 
         transcripts = Transcripts(layout, settings, mask, counted=log.state.iteration, notice=log.notice)
         stack.callback(transcripts.close)
@@ -145,7 +151,8 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
             site=site,
             sandbox=sandbox,
             git=git,
-            commits=Commits(site.workspace, repository, git) if repository else None,
+            commits=commits,
+            safeguards=safeguards,
             delivery=Delivery(layout, log, mask, partial(_transcribe, transcripts)),
             transcripts=transcripts,
             single_turns=single_turns,

@@ -19,6 +19,7 @@ class Target:
     tree: str
     label: str
     iteration: int | None = None  # If it was named by its number.
+    number: int | None = None  # Of the iteration, however it was named.
     is_the_runs: bool = True  # A snapshot that is named by its id may hold the user's own edits.
 
 
@@ -41,12 +42,12 @@ def target(layout: Layout, state: State, name: str) -> Target:
         return _by_id(layout, state, name)
     number = _number(state, name)
     if name == "best" and state.best_tree:
-        return Target(state.best_tree, f"the best, iteration {number}")
+        return Target(state.best_tree, f"the best, iteration {number}", number=number)
     if number:
-        return Target(_record(layout, state, number).after, f"iteration {number}", number)
+        return Target(_record(layout, state, number).after, f"iteration {number}", number, number)
     if state.baseline is None:
         raise UsageError("the run has not begun, so there is nothing to restore.")
-    return Target(state.baseline.tree, "the start", 0)
+    return Target(state.baseline.tree, "the start", 0, 0)
 
 
 def _by_id(layout: Layout, state: State, name: str) -> Target:
@@ -79,5 +80,5 @@ def _record(layout: Layout, state: State, number: int) -> Iteration:
 
 
 def require_snapshots(layout: Layout, a: str, b: str) -> None:
-    if not Snapshots(layout.site.store).can_show(a, b):
-        raise UsageError("that snapshot was lost when .loop/ was deleted. Later iterations still have theirs.")
+    if not all(map(Snapshots(layout.site.store).has, (a, b))):
+        raise UsageError("that snapshot was lost when the run's data was deleted. Later iterations still have theirs.")

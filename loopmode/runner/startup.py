@@ -59,6 +59,7 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
     run.log.append(start)
     log_missing_records(run, missing)
     back_up_operator_files(run)
+    run.safeguards.begin()
     for message in filter(None, [run.checkpoints.verify(), *_warnings(run), *about_data(run.layout)]):
         run.notice(message)
     for message, alert in sandboxing.warnings(run.sandbox, run.roles, state.start):

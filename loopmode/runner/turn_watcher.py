@@ -39,6 +39,8 @@ class TurnWatcher(AttemptListener):
         self._run.notice(message)
 
     def files_changed(self) -> bool:
+        if not self._run.site.folder.is_dir():  # It is put back when the turn ends.
+            return True
         previous, self._tree = self._tree, self._run.site.snapshot()
         return previous != self._tree
 
@@ -79,6 +81,7 @@ class TurnWatcher(AttemptListener):
     def turn_ended(self, turn: Turn) -> None:
         run, self.cut_reason = self._run, turn.cut_reason
         with_space(run, lambda: repair(run))
+        with_space(run, run.safeguards.repair_folder)
         if turn.cut == "runaway":
             run.transcripts.drop_message()
         run.transcripts.flush()

@@ -43,6 +43,8 @@ def has_space(run: Run) -> bool:
 
 
 def wait_for_space(run: Run) -> None:
+    if run.safeguards.store_limit.make_room() and has_space(run):
+        return
     run.notice("The disk is full. Waiting for space.", alert="disk")
     while True:
         run.requests.sleep(DISK_POLL_SECONDS)

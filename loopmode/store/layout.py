@@ -34,6 +34,9 @@ class SitePaths:
     store = _inside("shared", ".git")  # The private git directory that holds the snapshots.
     bin = _inside("shared", "bin")  # First on the agent's PATH.
     reports = _inside("shared", "outputs")  # Lists what `loop report -o` wrote, which is nobody's work.
+    backup_copies = _inside("shared", "backup/files")  # The contents of ignored files.
+    mirror = _inside("shared", "backup/repository")  # Of the user's git folder.
+    mirrored = _inside("shared", "backup/repository.json")
 
     index = _inside("own", "index")
     left_out = _inside("own", "left-out.json")
@@ -43,6 +46,12 @@ class SitePaths:
     git_settings = _inside("own", "sandbox.gitconfig")
 
     # The only parts that a child in the sandbox may write.
+    beginning = _inside("own", "beginning.json")
+    elsewhere = _inside("own", "elsewhere.json")
+    backup_catalog = _inside("own", "backup.db")
+    lost_refs = _inside("own", "lost-refs.json")
+    lost_commits = _inside("own", "lost-commits")
+    set_aside = _inside("own", "set-aside")  # What loop replaced, and no snapshot holds.
     agent_scratch = _inside("own", "agents")
     git_scratch = _inside("own", "git")
     commit_index = _inside("git_scratch", "commit-index")
@@ -86,6 +95,7 @@ class Layout:
     attachments = _inside("run", "attachments")
     checkpoint = _inside("run", "checkpoint.json")
     fingerprints = _inside("run", "seen")
+    last_good_goal = _inside("run", "goal-file.json")
     newest_notes = _inside("run", "newest-notes.json")
     notes = _inside("run", "notes.jsonl")
     origin = _inside("run", "origin")

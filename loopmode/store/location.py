@@ -137,6 +137,11 @@ def _belongs_to(data: Path, project: Path) -> bool:
     return not (owner.folder.exists() or lock.is_held(data) or _was_renamed(owner))
 
 
+def is_gone(owner: Owner) -> bool:
+    """Whether the recorded project is neither in its place nor beside it."""
+    return not (os.path.lexists(owner.folder) or _was_renamed(owner))
+
+
 def _was_renamed(owner: Owner) -> bool:
     """Whether the recorded project lies beside its old place, under another name, with its link."""
     return new_name(owner) is not None

@@ -123,3 +123,25 @@ def test_a_hung_filter_does_not_hold_up_a_stop(project):
     project.loop("stop")
     assert runner.wait() == 0
     assert project.processes() == []
+
+
+def test_a_hook_that_fixes_and_fails_is_run_again_on_what_it_fixed(desk):
+    hook(desk, "grep -q untidy a || exit 0; echo tidy > a; exit 1")
+    desk.open(commit=True)
+    desk.turn("echo untidy > a")
+    assert desk.commit().id
+    assert desk.git("show", "HEAD:a") == "tidy\n"
+    assert desk.git("status", "--porcelain") == ""
+
+
+def test_what_was_ignored_when_the_run_began_is_never_committed(desk):
+    desk.sh("printf 'data/\\n*.yml\\n' > .gitignore; git add -A; git commit -qm more")
+    desk.sh("mkdir data conf; touch data/a conf/local.yml")
+    desk.open(commit=True)
+    desk.turn(": > .gitignore")
+    desk.commit()
+    desk.open(commit=True)
+    desk.turn("echo 1 | tee data/a conf/local.yml conf/new")
+    desk.commit()
+    assert desk.committed() == ["conf/new"]
+    assert desk.notices[-1].endswith("when the run began: conf/local.yml, data/a")

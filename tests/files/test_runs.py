@@ -157,7 +157,8 @@ def test_a_revert_spares_the_only_copy_of_a_renamed_file(project):
     for name, text in {"score": "1", ".gitignore": "app/db", "app/db": "rows", "app/a": "a", ".env": "A=1"}.items():
         project.write(name, text)
     play(project, "mv app src; mv .env env.txt; touch new; echo 0 > score", flags=(*SCORE, "--keep-best"))
-    assert sorted(contents(project.path)) == [".gitignore", "README.md", "app/a", "env.txt", "score", "src/db"]
+    back = [".env", ".gitignore", "README.md", "app/a", "app/db", "score"]
+    assert set(contents(project.path)) == {*back, "env.txt", "src/db"}
     assert "older than it: env.txt, src/db" in notices(project)
 
 
@@ -263,7 +264,10 @@ def test_secrets_reach_no_file_prompt_or_screen(project):
     leaker = project.agent({"sh": f"{leak}; touch a$TURN", "say": f"Used correct-horse-battery and {key}"})
     flags = ("--check", f"{leak}; false", "--max", 2, "--commit")
     done = project.loop("start", "Work", *leaker, *flags, env={"MY_TOKEN": "correct-horse-battery"})
-    kept = [path.read_text(errors="replace") for path in project.data.rglob("*") if path.is_file()]
+    backups = project.data / "backup/files"  # Of the secret files themselves.
+    assert backups.stat().st_mode & 0o077 == 0
+    files = [path for path in project.data.rglob("*") if path.is_file() and path.parent != backups]
+    kept = [path.read_text(errors="replace") for path in files]
     everything = "".join([*kept, *project.prompts(), done.stdout, done.stderr, project.git("log", "-p")])
     assert "KEY=" in project.prompts()[1]
     assert "correct-horse" not in everything

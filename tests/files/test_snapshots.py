@@ -27,8 +27,8 @@ def test_an_unchanged_snapshot_is_one_process_and_a_changed_one_three(desk):
     (desk.project.bin / "git").unlink()
     (desk.project.bin / "git").write_text(f'#!/bin/sh\necho "$1" >> {calls}\nexec {real} "$@"\n')
     (desk.project.bin / "git").chmod(0o755)
-    workspace = desk.open()
-    workspace.snapshot()
+    desk.open()
+    desk.turn("true")
     calls.unlink()
     assert desk.turn("echo 1 > a") == ["a"]
     assert desk.put_back() == []

@@ -1,0 +1,1 @@
+"""Backups of what no snapshot holds: the repository, ignored files, and permissions."""

@@ -1,0 +1,233 @@
+"""What the runner does around each turn so that no accident is final: back up, look for damage, repair it or tell."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from loopmode.attempt.site import Site
+from loopmode.core.errors import Stopped
+from loopmode.core.paths import is_own
+from loopmode.core.records import TurnStart
+from loopmode.core.settings import Settings
+from loopmode.core.state import last_tree
+from loopmode.core.text import count, some
+from loopmode.files.backup import deleted_folder, restoring
+from loopmode.files.backup.catalog import Version
+from loopmode.files.backup.files import SMALL_FILE_BYTES
+from loopmode.files.backup.mirror import original_of
+from loopmode.files.backup.repository import RepositoryBackup
+from loopmode.files.commits import Commits, describe_branch, stored_beginning
+from loopmode.files.discarded import discarded_work
+from loopmode.files.elsewhere import note_elsewhere
+from loopmode.files.git import GitError, SupervisedGit
+from loopmode.files.snapshots import EMPTY, ID_DIGITS
+from loopmode.files.worktree import work_folder
+from loopmode.prompt import goal_file
+from loopmode.runner.store_limit import MB, StoreLimit
+from loopmode.secrets import sources
+from loopmode.secrets.masker import Masker
+from loopmode.store.layout import Layout
+from loopmode.store.log import Log
+
+PATHS_IN_A_COMMAND = 20
+
+
+class Safeguards:
+    def __init__(
+        self,
+        layout: Layout,
+        log: Log,
+        site: Site,
+        commits: Commits | None,
+        git: SupervisedGit,
+        settings: Callable[[], Settings],
+        mask: Masker,
+    ) -> None:
+        self._layout, self._log, self._site, self._commits, self._git = layout, log, site, commits, git
+        self._settings, self._mask, self._workspace = settings, mask, site.workspace
+        self._paths, self._folder, self._notice = site.workspace.paths, site.workspace.folder, log.notice
+        is_stopping, repository = site.commands.is_stopping, site.workspace.repository
+        self._files = site.workspace.open_backup(is_stopping)
+        self._repository = (
+            RepositoryBackup(self._paths, self._folder, repository.common_dir, log.notice) if repository else None
+        )
+        self.store_limit = StoreLimit(layout, settings, added=self._added, notice=log.notice, is_stopping=is_stopping)
+        self._held_folder = os.open(self._folder, os.O_RDONLY)  # Tells a folder that was deleted from a moved one.
+        self._told: set[tuple[str, str]] = set()
+        self._goal_problem: str | None = None
+        self._first_commit: str | None = None
+        self._head: str | None = None  # Before the turn.
+        self._branch = ""
+        self._used_git = False  # The turn changed the index.
+
+    def close(self) -> None:
+        self._files.close()
+        os.close(self._held_folder)
+
+    def begin(self) -> None:
+        """Make the first backup, and say what it cannot hold."""
+        state, room = self._log.state, self._settings().store_mb * MB / 2
+        self._first_commit = stored_beginning(self._paths).read().head
+        self._keep_goal_file()
+        if self._repository and not self._repository.begin(room):
+            self._repository = None
+            self._notice(
+                "The repository's history is not backed up: it cannot be linked, and is over half of store_mb."
+            )
+        is_cut_off = state.turn_end is not None and state.turn_end.cut == "crash"
+        iteration = state.turn.iteration if state.turn else state.iteration
+        with suppress(Stopped):
+            self._take_files(self._site.snapshot(), iteration, after_turn=is_cut_off)
+            if not self._files.can_keep_large_files():
+                self._notice(
+                    f"Only small ignored files (up to {SMALL_FILE_BYTES // MB} MB each) are backed up, since files "
+                    f"here can be neither cloned nor linked into {self._layout.data}. To keep them all, set "
+                    "XDG_STATE_HOME to a folder on the project's file system before the project's first run."
+                )
+
+    def before_turn(self, start: TurnStart) -> None:
+        sources.look_again(self._mask)
+        if self._repository and self._repository.take():
+            self._site.standby.discard()
+        if repository := self._workspace.repository:
+            self._head, self._branch = repository.head(), repository.branch()
+            if self._settings().keep_best:
+                note_elsewhere(self._workspace, self._git, self._head)
+        self._take_files(start.before, self._log.state.iteration)
+        self._keep_goal_file()
+        self.store_limit.keep()
+
+    def repair_folder(self) -> None:
+        """Put back a repository, hooks or a whole folder that the open turn has destroyed. Needs none of them."""
+        turn = self._log.state.turn
+        is_deleted = not os.fstat(self._held_folder).st_nlink
+        if turn is None or not (is_deleted or self._folder.is_dir()):
+            return
+        is_destroyed = self._review_repository(turn.iteration)
+        is_emptied = is_deleted or is_destroyed or all(is_own(file.name) for file in self._folder.iterdir())
+        tree = last_tree(self._log.state)
+        if is_emptied and deleted_folder.is_mostly_gone(self._paths, self._folder, tree):
+            _put_back_folder(self._layout, self._log, self._folder)
+        self._put_back_git_file()
+        if is_deleted:
+            gone, self._held_folder = self._held_folder, os.open(self._folder, os.O_RDONLY)
+            os.close(gone)
+        if is_deleted or is_destroyed:
+            self._site.standby.discard()  # It stands in the old folder.
+        sources.look_again(self._mask)
+
+    def after_turn(self, start: TurnStart, after: str) -> None:
+        """Tell of what the turn has thrown away, each time with the command that undoes it."""
+        iteration = self._log.state.iteration if start.role == "prepare" else start.iteration
+        with suppress(Stopped, GitError):
+            self._tell_of_branch()
+            self._tell_of_discarded_work(start, after)
+        with suppress(Stopped):
+            self._take_files(after, iteration, after_turn=True)
+
+    def _added(self) -> int:
+        mirrored = self._repository.mirror.added_bytes if self._repository else 0
+        return self._workspace.capture.added_bytes + self._files.added_bytes + mirrored
+
+    def _review_repository(self, iteration: int) -> bool:
+        """Says whether it was destroyed."""
+        if not self._repository:
+            return False
+        changed = self._repository.review(iteration, self._first_commit)
+        self._used_git = any(path.rpartition("/")[2] == "index" for path in changed or ())
+        return changed is None
+
+    def _put_back_git_file(self) -> None:
+        """In a worktree or a submodule, `.git` is a file that leads to the repository."""
+        if self._workspace.repository and not os.path.lexists(self._folder / ".git"):
+            version = self._files.catalog.at(self._files.moment, ".git")
+            if version and restoring.bring_back(self._paths, self._folder, [version]).done:
+                self._notice("The turn deleted .git, which links this folder to its repository. It is back.")
+
+    def _take_files(self, tree: str, iteration: int, *, after_turn: bool = False) -> None:
+        before = self._files.catalog.latest(iteration=self._log.state.iteration) if after_turn else None
+        changed = self._files.take(tree, iteration)
+        if changed.too_many:
+            self._notice(f"Not backed up, since the project holds over twice max_files: {some(changed.too_many)}")
+        if paths := self._untold("not kept", changed.not_kept):
+            self._notice(f"Not backed up, being unreadable or too much to copy: {some(paths)}")
+        if paths := self._untold("overwritten", changed.overwritten):
+            self._notice(
+                f"Overwritten in place, so the earlier content cannot be brought back: {some(paths)}. The backup of a "
+                "large file is only a link to it. `--read-only PATH` guards such data."
+            )
+        vanished = [version for version in changed.vanished if restoring.is_missing(self._folder, version.path)]
+        if before and vanished:
+            self._tell_of_vanished(vanished, before.last)
+
+    def _tell_of_vanished(self, files: list[Version], moment: int) -> None:
+        """Build output comes and goes. So files that are newer than the run get one notice for each top folder."""
+        start = self._files.catalog.of_iteration(0)
+        tops = {it.path: it.path.partition("/")[0] for it in files if start and it.since > start.last}
+        if untold := set(self._untold("vanished", tops.values())):
+            self._files.catalog.mark_undo_point(moment)
+        files = [version for version in files if version.path not in tops or tops[version.path] in untold]
+        if files:
+            paths = sorted(version.path for version in files)
+            undo = f"To undo that: loop restore {self._log.state.iteration} --ignored"
+            self._notice(
+                f"The turn deleted {count(len(paths), 'ignored file')}: {some(paths)}. "
+                + (undo if any(version.copy for version in files) else "There is no backup.")
+            )
+
+    def _tell_of_branch(self) -> None:
+        repository = self._workspace.repository
+        if repository and (branch := repository.branch()) != self._branch:
+            back = f"--detach {self._head}" if self._branch == "HEAD" else shlex.quote(self._branch)
+            self._notice(
+                f"The turn switched from {describe_branch(self._branch)} to {describe_branch(branch)}. loop commits "
+                f"only where the run began. To go back: git switch {back}"
+            )
+
+    def _tell_of_discarded_work(self, start: TurnStart, after: str) -> None:
+        users = self._commits.users_paths() if self._commits else []
+        undo = f"loop restore {start.before[:ID_DIGITS]}"
+        if after == EMPTY != start.before:
+            self._notice(f"The turn deleted every file. To undo that: {undo}")
+        elif (users or self._used_git) and (
+            paths := discarded_work(
+                self._workspace, self._git, start.before, after, head=self._head, users=users, used_git=self._used_git
+            )
+        ):
+            only = f" -- {shlex.join(paths)}" if len(paths) <= PATHS_IN_A_COMMAND else ""
+            self._notice(f"The turn discarded uncommitted work in {some(paths)}. To bring it back: {undo}{only}")
+
+    def _keep_goal_file(self) -> None:
+        name, goal = self._settings().file, self._log.state.goal
+        is_stale = goal_file.is_stale(self._layout, goal, self._folder / name)
+        problem = None if is_stale else goal_file.keep_last_good(self._layout, self._folder, name, self._mask)
+        if problem and problem != self._goal_problem:
+            self._notice(f"{problem} Prompts hold its last good text until it is written again.")
+        self._goal_problem = problem
+
+    def _untold(self, what: str, paths: Iterable[str]) -> list[str]:
+        new = sorted({path for path in paths if (what, path) not in self._told})
+        self._told.update((what, path) for path in new)
+        return new
+
+
+def repair_after_crash(layout: Layout, log: Log) -> None:
+    """Do for a turn whose runner died what `repair_folder` would have done. The run cannot be opened before that."""
+    state, folder = log.state, work_folder(layout, log.state).resolve()
+    if not (state.crashed and state.turn and state.turn_end is None):
+        return
+    git_dir = original_of(layout.site, folder)
+    backup = RepositoryBackup(layout.site, folder, git_dir, log.notice) if git_dir else None
+    first_commit = stored_beginning(layout.site).read().head
+    is_destroyed = backup is not None and backup.review(state.turn.iteration, first_commit) is None
+    if (is_destroyed or not folder.is_dir()) and deleted_folder.is_mostly_gone(layout.site, folder, last_tree(state)):
+        _put_back_folder(layout, log, folder)
+
+
+def _put_back_folder(layout: Layout, log: Log, folder: Path) -> None:
+    if paths := deleted_folder.put_back_missing(layout.site, folder, last_tree(log.state), log.notice):
+        message = f"{folder} was deleted or emptied. Its {count(len(paths), 'file')} are back, as they were before."
+        log.notice(message, "fatal")
+    layout.create()

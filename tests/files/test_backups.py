@@ -1,0 +1,249 @@
+"""What no snapshot holds comes back too: the repository, ignored files and permissions."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from loopmode.files.backup.files import SMALL_FILE_BYTES
+from loopmode.store.layout import Layout
+from tests.support.desk import contents
+from tests.support.project import wait_for
+
+SCORE = ("--check", "echo SCORE: $(cat score)")
+LARGE = b"rows" * (SMALL_FILE_BYTES // 4 + 1)
+UNCONFINED = ("--sandbox", "off")
+DELETE_PROJECT = 'test "$PWD" = {path} && cd / && rm -rf {path}'
+
+
+def play(project, *commands, flags=(), **options):
+    agent = project.agent(*({"sh": command, "say": "Turn {turn}"} for command in commands))
+    return project.loop("start", "Work", *agent, "--max", len(commands), *flags, **options)
+
+
+def sh(project, script):
+    subprocess.run(script, shell=True, cwd=project.path, env=project.env, check=True)
+
+
+def notices(project):
+    return "\n".join(project.column("message", "notice"))
+
+
+def follow_advice(project, **options):
+    """Run the last `loop restore` that a notice gives."""
+    project.loop(*shlex.split(re.findall(r"loop (restore .*)", notices(project))[-1]), **options)
+
+
+def modes(folder):
+    paths = (path for path in folder.rglob("*") if not {".git", ".loop"} & set(path.parts))
+    return {str(path.relative_to(folder)): path.lstat().st_mode for path in paths}
+
+
+def everything(project):
+    """All that a user could miss, read without the code under test."""
+    project.git("fsck", "--no-dangling")
+    history = [project.git(*command.split()) for command in ("log --all", "branch -av", "stash list", "status -s")]
+    return history, project.git("config", "-l", "--local"), contents(project.path), modes(project.path)
+
+
+@pytest.fixture
+def lived_in(project):
+    sh(
+        project,
+        """printf 'data/\n.env\nnode_modules/\n' > .gitignore; git add -A; git commit -qm Ignore; git config a.b c
+        git checkout -qb side; touch s; git add s; git commit -qm Side; git checkout -q main; git tag v1
+        echo one >> README.md; git stash -q; echo two >> README.md; git stash -q
+        echo staged > staged; git add staged; echo mine | tee -a README.md draft; chmod 600 draft
+        mkdir -p data/empty; echo a,b > data/labels.csv; ln -s labels.csv data/link; chmod 750 data
+        echo A=1 > .env; chmod 400 .env""",
+    )
+    (project.path / "data/large").write_bytes(LARGE)
+    return project
+
+
+@pytest.mark.parametrize("way", ["by the runner", "after a crash", "restore", "restore 0"])
+def test_a_deleted_project_comes_back_byte_for_byte(lived_in, way):
+    project, before = lived_in, everything(lived_in)
+    delete = DELETE_PROJECT.format(path=project.path)
+    if way == "by the runner":
+        play(project, delete, "cat README.md > ../seen", flags=UNCONFINED)
+        assert "was deleted or emptied" in notices(project)
+        assert project.read("../seen") == "A project.\nmine\n"
+    elif way == "after a crash":
+        runner = project.spawn("start", "Work", *UNCONFINED, *project.agent({"sh": delete, "hang": True}))
+        wait_for(lambda: not project.path.exists())
+        runner.kill()
+        runner.wait()
+        project.loop("restore", cwd=project.base)
+    else:
+        play(project, "true")
+        shutil.rmtree(project.path)
+        project.path.mkdir()
+        project.loop(*way.split())
+    assert everything(project) == before
+    assert "Nothing is missing" in project.loop("restore").stdout
+
+
+@pytest.mark.parametrize(
+    "accident",
+    [
+        "rm -rf .git",
+        "rm -rf .git; git init -q; git add README.md; git commit -qm Anew",
+        "rm -rf .git/objects/*",
+        "echo junk > .git/HEAD",
+        "find .git/objects -type f | xargs sed -i 's/x/y/'",
+    ],
+)
+def test_a_destroyed_repository_is_back_before_the_check(lived_in, accident):
+    before = everything(lived_in)
+    play(lived_in, accident, flags=("--check", "git log side"))
+    assert lived_in.column("check") == ["pass"]
+    assert everything(lived_in) == before
+
+
+def test_housekeeping_and_the_agents_own_commits_are_no_accident(lived_in):
+    own = "echo $TURN > a; git add a; git commit -qm Own a"
+    play(lived_in, own, "git commit -q --amend -m Better a; git gc -q --prune=now", own, "rm -rf .git")
+    assert [notice for notice in lived_in.column("message", "notice") if "Left out" not in notice][:-1] == []
+    assert lived_in.git("log", "--format=%s", "-2").split() == ["Own", "Better"]
+
+
+def test_a_repository_that_the_user_replaced_stays(project):
+    play(project, "touch a")
+    sh(project, "rm -rf .git; git init -q; git add a; git commit -qm Anew")
+    project.loop("restore", 1)
+    project.loop("resume", "--max", 2)
+    assert project.git("log", "--format=%s") == "Anew\n"
+    aside = re.search(r"The backup of that one is in (.*)\.", notices(project))[1]
+    assert project.git(f"--git-dir={aside}", "log", "--format=%s") == "Add files\n"
+
+
+def test_deleted_branches_stashes_and_commits_come_back_after_a_gc(lived_in):
+    project = lived_in
+    side, main, stashes = (project.git(*words.split()) for words in ("log side", "log main", "stash list -p"))
+    purge = "git reflog expire --expire=now --all; git gc -q --prune=now"
+    play(project, f"git branch -D side; git stash clear; git reset -q --soft HEAD~; {purge}", "touch a")
+    assert "deleted the branch side" in notices(project)
+    follow_advice(project)
+    project.loop("restore", 0, ".git")
+    assert project.git("log", "side") == side
+    assert project.git("log", "main-before-1") == main
+    assert project.git("stash", "list", "-p") == stashes
+    assert (project.path / "a").exists()
+
+
+def test_planted_and_removed_hooks_are_put_back_before_the_commit(project):
+    project.write(".git/hooks/pre-commit", "#!/bin/sh\ntouch ../mine-ran\n").chmod(0o755)
+    plant = "printf '#!/bin/sh\\ntouch ../planted-ran\\n' > .git/hooks/post-commit; chmod +x .git/hooks/post-commit"
+    play(project, f"{plant}; rm .git/hooks/pre-commit; touch a", flags=("--commit", *UNCONFINED))
+    assert [path.name for path in project.base.glob("*-ran")] == ["mine-ran"]
+    assert Path(re.search(r"versions are in (.*)\.", notices(project))[1], "hooks/post-commit").exists()
+
+
+def test_vanished_ignored_files_are_told_and_come_back_without_overwriting(lived_in):
+    project, before = lived_in, contents(lived_in.path)
+    project.write("node_modules/a", "")
+    play(project, "git clean -qfdX; echo B=2 > .env; touch work")
+    assert "deleted 3 ignored files: data/labels.csv, data/large, data/link" in notices(project)
+    follow_advice(project)
+    assert contents(project.path) == before | {".env": (b"B=2\n", False), "work": (b"", False)}
+    (project.path / ".env").unlink()
+    project.loop("restore", 0, ".env")
+    assert (project.read(".env"), modes(project.path)[".env"] & 0o777) == ("A=1\n", 0o400)
+
+
+def test_build_output_is_told_of_once_and_a_move_never(lived_in):
+    rebuild = "rm -rf data/out; mkdir data/out; touch data/out/$TURN"
+    play(lived_in, rebuild, rebuild, rebuild, "mv data/labels.csv data/moved.csv")
+    assert notices(lived_in).count("The turn deleted") == 1
+
+
+def test_an_old_journal_is_not_put_beside_its_database(lived_in):
+    sh(lived_in, "touch data/app.db data/app.db-wal")
+    play(lived_in, "rm data/app.db-wal")
+    lived_in.loop("restore", 0)
+    assert not (lived_in.path / "data/app.db-wal").exists()
+
+
+def test_a_large_file_that_is_overwritten_in_place_is_told(lived_in):
+    if not subprocess.run(["cp", "--reflink=always", "draft", "../clone"], cwd=lived_in.path).returncode:
+        pytest.skip("this file system makes clones, which survive that")
+    play(lived_in, "echo gone | tee data/large data/labels.csv", "rm -r data")
+    assert "cannot be brought back: data/large. " in notices(lived_in)
+    assert "only with their last content" in lived_in.loop("restore", 0).stdout
+    assert lived_in.read("data/labels.csv") == "a,b\n"
+
+
+def test_only_small_files_are_kept_on_another_file_system(lived_in):
+    if not os.access("/dev/shm", os.W_OK) or Path("/dev/shm").stat().st_dev == lived_in.path.stat().st_dev:
+        pytest.skip("there is no second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as state:
+        data = Path(state, "loopmode/projects/project")
+        Layout(lived_in.path, place=data).create()
+        history = lived_in.git("log", "--all")
+        out = play(lived_in, "rm -rf data .git").stdout
+        assert "Only small ignored files" in out
+        assert "no copy is stored: data/large" in lived_in.loop("restore", 0).stdout
+        assert (lived_in.read("data/labels.csv"), lived_in.git("log", "--all")) == ("a,b\n", history)
+
+
+@pytest.mark.parametrize("accident", ["git reset -q --hard", "git stash -qu", "git checkout README.md; rm draft"])
+def test_discarded_work_is_told_with_a_command_that_brings_back_only_that(lived_in, accident):
+    play(lived_in, "echo more >> README.md", accident, "touch later")
+    follow_advice(lived_in)
+    assert [lived_in.read(name) for name in ("README.md", "draft", "later")] == [
+        "A project.\nmine\nmore\n",
+        "mine\n",
+        "",
+    ]
+
+
+def test_work_that_is_edited_or_committed_is_not_discarded(lived_in):
+    play(lived_in, "echo more >> README.md", "echo more >> draft; git add -A; git commit -qm All")
+    assert "discarded" not in notices(lived_in)
+
+
+def test_nothing_is_committed_on_a_branch_that_the_agent_switched_to(project):
+    play(project, "git checkout -qb other; touch a", "git checkout -q main; touch b", flags=["--commit"])
+    assert "To go back: git switch main" in notices(project)
+    assert "commits only on the branch main" in project.prompts()[1]
+    assert project.git("ls-tree", "--name-only", "other").split() == ["README.md"]
+    assert project.git("ls-tree", "--name-only", "main").split() == ["README.md", "a", "b"]
+
+
+@pytest.mark.parametrize("flags", [(), (*SCORE, "--keep-best")])
+def test_a_restore_and_a_revert_bring_back_modes_and_ignored_files(lived_in, flags):
+    project = lived_in
+    sh(project, "echo 5 > score; mkdir -m 700 private; echo 1 | tee private/a shared; chmod 640 private/a")
+    before = contents(project.path), modes(project.path)
+    play(project, "echo 1 > score; rm -r draft private data; chmod 666 shared README.md", flags=flags)
+    if not flags:
+        project.loop("restore", 0)
+    assert (contents(project.path), modes(project.path)) == before
+
+
+def test_a_revert_in_a_subfolder_reaches_the_rest_of_the_repository_but_no_other_run(project):
+    sh(project, "mkdir app lib other other/.loop; echo 5 | tee app/a lib/score lib/draft other/b")
+    project.commit()
+    project.write("lib/draft", "mine\n")
+    worse = "echo 1 | tee a ../lib/score ../lib/draft ../lib/new ../other/b; git commit -qm Worse ../lib/score"
+    flags = ("--check", "echo SCORE: $(cat ../lib/score)", "--keep-best")
+    out = play(project, worse, flags=flags, cwd=project.path / "app").stdout
+    assert project.git("status", "--porcelain").splitlines() == [" M lib/draft", " M other/b"]
+    assert [project.read(name) for name in ("lib/score", "lib/draft")] == ["5\n", "mine\n"]
+    assert "Also reverted" in out
+    sh(project, re.search(r"To undo that: (cp [^\"]*)", project.read("app/.loop/log.jsonl"))[1])
+    assert [project.read(f"lib/{name}") for name in ("score", "draft", "new")] == ["1\n"] * 3
+
+
+@pytest.mark.parametrize("accident", ["git clean -qfd", "printf '\\0' > GOAL.md", ": > GOAL.md"])
+def test_a_goal_file_that_is_lost_stays_in_the_prompts(project, accident):
+    project.write("GOAL.md", "# Goal\n\nAccept QUOKKA literals.\n")
+    play(project, accident, "touch a", "echo Accept WOMBAT > GOAL.md", "true")
+    assert ["QUOKKA" in prompt for prompt in project.prompts()] == [True, True, True, False]
+    assert notices(project).count("last good text") == 1
