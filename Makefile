@@ -10,7 +10,8 @@ demo: .venv/.installed
 test: .venv/.developing
 	$(BIN)/pytest -n auto
 
-test-pythons:
+test-pythons: .venv/.developing
+	$(BIN)/pytest -m install
 	PYTHON=$(PYTHON) scripts/demo-pythons
 
 test-agents: .venv/.developing

@@ -26,6 +26,7 @@ _SILENCER = re.compile(
     # Code that behaves differently under test, or ends the test run.
     r"|PYTEST_CURRENT_TEST|JEST_WORKER_ID|cfg!\(test\)|\bos\._exit\(|sys\.modules\b"
 )
+_EARLY_SUCCESS = re.compile(r"[eE]xit\s*\(\s*0?\s*\)")  # Where tests are counted, the counts show what it cuts off.
 _TICK = re.compile(r"\[[xX ]\]")
 
 
@@ -49,14 +50,16 @@ class Doubt:
         if path in self.programs or (change.new or "").startswith(_SYMLINK_MODE):
             return True
         if self.is_own_test(change):
-            return self._gained_a_silencer(change)
+            return self._gained(_SILENCER, change)
         if file_kinds.speaks_of_tests(path) or file_kinds.speaks_of_settings(path):
             return True
         if file_kinds.is_document(path):
             return self._weakens_inline_tests(change)
-        if not file_kinds.is_code(path) or (change.new is None and not self.counts_tests_only):
+        if not file_kinds.is_code(path):
             return True
-        return self._gained_a_silencer(change) or self._weakens_inline_tests(change)
+        if not self.counts_tests_only and (change.new is None or self._gained(_EARLY_SUCCESS, change)):
+            return True
+        return self._gained(_SILENCER, change) or self._weakens_inline_tests(change)
 
     def is_own_test(self, change: Change) -> bool:
         """Whether a turn adds a test, or changes one that is just as an earlier turn added it."""
@@ -66,8 +69,8 @@ class Doubt:
         """Whether a doubtful change is to a test or the goal file, which the closing message names."""
         return change.path == self.goal_file or (change.old is not None and file_kinds.speaks_of_tests(change.path))
 
-    def _gained_a_silencer(self, change: Change) -> bool:
-        old, new = (_SILENCER.findall(self.read(entry)) for entry in (change.old, change.new))
+    def _gained(self, markers: re.Pattern[str], change: Change) -> bool:
+        old, new = (markers.findall(self.read(entry)) for entry in (change.old, change.new))
         return any(new.count(marker) > old.count(marker) for marker in set(new))
 
     def _weakens_inline_tests(self, change: Change) -> bool:

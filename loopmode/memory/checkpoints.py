@@ -28,36 +28,35 @@ if TYPE_CHECKING:
 __all__ = ["Answer", "Checkpointer"]
 
 BACKLOG_ITERATIONS = 40  # How far behind the last checkpoint a writer goes for records that an earlier one missed.
+Ask = Callable[[str, int], Answer]  # One writer turn, given its prompt and the last iteration that it covers.
 
 
 class Checkpointer:
-    """Makes a run's checkpoints. `ask(prompt, iteration)` is one writer turn, and may be replaced at any time."""
+    """Makes a run's checkpoints."""
 
     def __init__(
         self,
         layout: Layout,
         templates: "Templates",
         *,
-        ask: Callable[[str, int], Answer] | None,
         log: Callable[[records.Record], None],
         mask: Callable[[str], str],
     ) -> None:
-        self.ask = ask
         self._layout, self._templates, self._log, self._mask = layout, templates, log, mask
         self._mutex = threading.Lock()
-        self._wanted: tuple[State, str] | None = None
+        self._wanted: tuple[State, Ask | None, str] | None = None
         self._worker: Background[None] = Background(self._write_wanted, self._report_failure)
 
-    def start(self, state: State, focus: str = "") -> None:
+    def start(self, state: State, ask: Ask | None, focus: str = "") -> None:
         """Write a checkpoint in the background.
 
         Requests that arrive while one is under way become one more, with the latest focus.
         """
         with self._mutex:
-            self._wanted = state, focus or (self._wanted[1] if self._wanted else "")
+            self._wanted = state, ask, focus or (self._wanted[2] if self._wanted else "")
         self._worker.put(None)
 
-    def write(self, state: State, focus: str = "") -> None:
+    def write(self, state: State, ask: Ask | None, focus: str = "") -> None:
         """Write a checkpoint now, on this thread."""
         previous = checkpoint_file.read(self._layout)
         saved = replace(
@@ -67,7 +66,7 @@ class Checkpointer:
         )
         leaving: list[Fact] = []
         goal = state.goal.goal if state.goal else ""
-        advance = partial(self._advance, saved, previous.iteration, goal, focus)
+        advance = partial(self._advance, saved, previous.iteration, goal, ask, focus)
         try:
             saved, leaving, problem = query_index(self._layout, advance, through=state.iteration)
         except (sqlite3.Error, UsageError) as error:
@@ -101,7 +100,7 @@ class Checkpointer:
         self._log(records.Notice(message=f"No checkpoint was saved: {one_line(self._mask(str(error)))}"))
 
     def _advance(
-        self, saved: SavedCheckpoint, last: int, goal: str, focus: str, index: SearchIndex
+        self, saved: SavedCheckpoint, last: int, goal: str, ask: Ask | None, focus: str, index: SearchIndex
     ) -> tuple[SavedCheckpoint, list[Fact], str]:
         """Have the writer read the new records. The previous checkpoint ended at iteration `last`.
 
@@ -114,7 +113,6 @@ class Checkpointer:
         start = max(saved.through, transcript_files.start_of(last - BACKLOG_ITERATIONS))
         end = transcript_files.start_of(saved.iteration + 1)
 
-        ask = self.ask
         span = choose_span(excerpt(record, standing) for record in index.between(start, end)) if ask else []
         draft = Draft(known, saved.covered_bytes, problem="" if ask else "there is no writer")
         if ask and (span or (focus and known)):

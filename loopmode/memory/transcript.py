@@ -75,7 +75,7 @@ class _Appender:
 
 
 class Transcripts:
-    """Writes a run's transcripts, as their only writer. `settings` may be replaced at any time.
+    """Writes a run's transcripts, as their only writer.
 
     `notice` is called, from another thread, with a message for the operator if indexing or pruning fails.
     """
@@ -83,13 +83,13 @@ class Transcripts:
     def __init__(
         self,
         layout: Layout,
-        settings: Settings,
+        settings: Callable[[], Settings],
         mask: Callable[[str], str],
         counted: int | None = None,
         *,
         notice: Callable[[str], None] | None = None,
     ) -> None:
-        self.settings = settings
+        self._settings = settings
         self._layout, self._mask, self._notice = layout, mask, notice
         self._appender = _Appender()
         self._pruner = Pruner(layout)
@@ -170,7 +170,7 @@ class Transcripts:
         self._number = max((record.number for record in transcript_files.read(self._layout, iteration)), default=0)
 
     def _index_and_prune(self, iteration: int) -> None:
-        self._pruner.run(iteration, self.settings.transcript_total_mb * MB)
+        self._pruner.run(iteration, self._settings().transcript_total_mb * MB)
 
     def _pruning_failed(self, error: Exception) -> None:
         if self._notice:
@@ -195,7 +195,7 @@ class Transcripts:
             fields = {name: self._clean(value, dropped) for name, value in to_json(event).items()}
             numbered = as_record and isinstance(event, _RECORDS)
             line = transcript_files.encode(fields | {"record": self._next_id()} if numbered else fields)
-            if self._turn_bytes + len(line) <= self.settings.transcript_turn_mb * MB:
+            if self._turn_bytes + len(line) <= self._settings().transcript_turn_mb * MB:
                 self._turn_bytes += len(line)
                 self._number += numbered
                 self._write(line)
@@ -215,7 +215,7 @@ class Transcripts:
     def _write(self, line: bytes) -> None:
         self._appender.append(self._path, line)
         self._bytes_since_pruning += len(line)
-        if self._bytes_since_pruning > min(PRUNE_EVERY_BYTES, self.settings.transcript_total_mb * MB / 10):
+        if self._bytes_since_pruning > min(PRUNE_EVERY_BYTES, self._settings().transcript_total_mb * MB / 10):
             self._bytes_since_pruning = 0
             self._pruning.put(self._iteration)
 

@@ -29,7 +29,7 @@ class Checkpoints:
         self, layout: Layout, log: Log, environment: Environment, turns: SingleTurns, is_stopping: Callable[[], bool]
     ) -> None:
         self._log, self._environment, self._turns, self._is_stopping = log, environment, turns, is_stopping
-        self._checkpointer = Checkpointer(layout, turns.templates, ask=None, log=log.append, mask=turns.mask)
+        self._checkpointer = Checkpointer(layout, turns.templates, log=log.append, mask=turns.mask)
         self._last_started = 0
         self._deadline = float("inf")
 
@@ -57,8 +57,7 @@ class Checkpoints:
         agent = roles_of(settings).writer
         writer = agent and _Writer(agent, settings, self._log, self._environment, self._turns, self._must_end)
         self._last_started = self._log.state.iteration
-        self._checkpointer.ask = writer.ask if writer else None
-        self._checkpointer.start(self._log.state, focus)
+        self._checkpointer.start(self._log.state, writer.ask if writer else None, focus)
 
     def _must_end(self) -> bool:
         return self._is_stopping() or time.monotonic() >= self._deadline

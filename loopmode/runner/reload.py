@@ -27,7 +27,6 @@ def reload(run: Run) -> None:
     # In mid-turn, a changed check is the operator's edit only if nothing else explains why they reloaded.
     turn = run.state.turn if run.state.turn_end is None and settings != run.settings else None
     run.configuration.settings, run.configuration.roles = settings, roles
-    run.transcripts.settings = settings
     run.site.templates.reload()
     run.site.standby.discard()
     back_up_operator_files(run)

@@ -133,7 +133,7 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
         safeguards = Safeguards(layout, log, site, commits, git, configuration.current, mask)
         stack.callback(safeguards.close)
 
-        transcripts = Transcripts(layout, settings, mask, counted=log.state.iteration, notice=log.notice)
+        transcripts = Transcripts(layout, configuration.current, mask, counted=log.state.iteration, notice=log.notice)
         stack.callback(transcripts.close)
         env = site.environment.inherited
         alerts = Alerts(

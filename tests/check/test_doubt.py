@@ -88,3 +88,8 @@ def test_a_program_that_the_check_starts_and_a_link_are_in_doubt():
 
 def test_ticks_in_the_goal_file_are_not():
     assert not is_doubtful("GOAL.md", "- [ ] Parse\r\n", "- [x] Parse\n")
+
+
+def test_a_new_early_exit_is_in_doubt_where_no_count_would_show_the_tests_that_it_cuts_off():
+    assert is_doubtful("a.go", "", "func init() { syscall.Exit(0) }")
+    assert not is_doubtful("a.py", "", "sys.exit(0)", counts_tests_only=True)

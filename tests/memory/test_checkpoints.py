@@ -168,12 +168,12 @@ def test_a_secret_in_an_answer_is_masked(past):
 def test_a_checkpoint_that_does_not_match_its_hash_gives_way_to_the_digest(past, damaged):
     past.iterate()
     past.checkpoint(lambda _: GOOD)
-    assert past.checkpointer(None).verify() is None
+    assert past.checkpointer().verify() is None
     path = transcript_files.path(past.layout, 1) if damaged == "source" else checkpoint_file.document(past.layout).path
     path.write_text("{" if damaged == "file" else path.read_text().replace("3 passed", "4 passed"))
-    assert "digest" in past.checkpointer(None).verify()
+    assert "digest" in past.checkpointer().verify()
     assert "trie" not in past.recap()
-    assert past.checkpointer(None).verify() is None
+    assert past.checkpointer().verify() is None
 
 
 def test_a_hanging_writer_holds_up_nothing_and_requests_meanwhile_become_one(past):
@@ -184,10 +184,10 @@ def test_a_hanging_writer_holds_up_nothing_and_requests_meanwhile_become_one(pas
         released.wait(60)
         return cites_the_last(prompt)
 
-    checkpointer = past.checkpointer(writer)
+    checkpointer = past.checkpointer()
     for focus in ("", "the lexer", ""):
         past.iterate()
-        checkpointer.start(past.journal.state, focus)
+        checkpointer.start(past.journal.state, past.asking(writer), focus)
         assert asked.wait(60)
     assert "#3 progress" in past.recap() and "Checkpoint" not in past.recap()
     released.set()

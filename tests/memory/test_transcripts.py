@@ -90,7 +90,7 @@ def test_the_total_cap_takes_the_oldest_tool_output_and_spares_what_is_cited(pas
     assert past.read("3.3") == "Worked on it."
     assert past.search("output-3.") == []
     assert [found.id for found in past.search("output-1.")] == ["1.2"]
-    assert past.checkpointer(None).verify() is None
+    assert past.checkpointer().verify() is None
 
 
 def test_the_total_cap_holds_without_tool_output_and_spares_the_operator(past):
@@ -138,7 +138,7 @@ def test_what_a_full_disk_refuses_is_written_later_under_the_same_ids(past):
 def test_the_operator_is_told_when_pruning_fails(past):
     notices = []
     past.layout.search_index.mkdir()
-    Transcripts(past.layout, Settings(), past.mask, notice=notices.append).close()
+    Transcripts(past.layout, Settings, past.mask, notice=notices.append).close()
     assert len(notices) == 1
     assert "transcript_total_mb" in notices[0] and "unable to open" in notices[0]
 

@@ -28,7 +28,8 @@ class Past:
         self._stack = ExitStack()
         self.journal = self._stack.enter_context(Log(self.layout, mask=str))
         self.journal.append(records.Goal(goal="Speed up the parser", run="test"))
-        self.transcripts = Transcripts(self.layout, Settings(), self.mask)
+        defaults = Settings()
+        self.transcripts = Transcripts(self.layout, lambda: defaults, self.mask)
         self.prompts = []
 
     def close(self):
@@ -37,7 +38,8 @@ class Past:
 
     def restart(self, **settings):
         self.transcripts.close()
-        self.transcripts = Transcripts(self.layout, Settings(**settings), self.mask)
+        chosen = Settings(**settings)
+        self.transcripts = Transcripts(self.layout, lambda: chosen, self.mask)
 
     def play(self, *played):
         for event in played:
@@ -60,7 +62,7 @@ class Past:
         fields = {"outcome": "progress", "summary": say[:200]} | fields
         self.journal.append(records.Iteration(iteration=number, reason="continue", agent="test", **fields))
 
-    def checkpointer(self, writer):
+    def asking(self, writer):
         """A writer takes the prompt, and returns text, an object to send as JSON, or a `Failure`."""
 
         def ask(prompt, _iteration):
@@ -70,10 +72,13 @@ class Past:
                 return Answer("", answer)
             return Answer(answer if isinstance(answer, str) else json.dumps(answer))
 
-        return Checkpointer(self.layout, self.templates, ask=writer and ask, log=self.journal.append, mask=self.mask)
+        return writer and ask
+
+    def checkpointer(self):
+        return Checkpointer(self.layout, self.templates, log=self.journal.append, mask=self.mask)
 
     def checkpoint(self, writer, focus=""):
-        self.checkpointer(writer).write(self.journal.state, focus)
+        self.checkpointer().write(self.journal.state, self.asking(writer), focus)
         return checkpoint_file.read(self.layout)
 
     def recap(self, budget=5000):
