@@ -9,8 +9,8 @@ from pathlib import Path
 
 import typer
 
-from loopmode.agents import PRESETS
 from loopmode.agents.base import Abilities
+from loopmode.agents.registry import PRESETS
 from loopmode.cli import PANELS, app
 from loopmode.core.durations import show_duration
 from loopmode.core.records import EVENTS

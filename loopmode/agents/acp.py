@@ -9,6 +9,7 @@ import json
 from typing import Any
 
 from loopmode.agents.base import Abilities, Attachment, Command, Launch, Output
+from loopmode.agents.call_queue import CallQueue
 from loopmode.agents.jsonrpc import CLIENT, JsonRpcAdapter
 from loopmode.agents.meter import Meter
 from loopmode.agents.models import resolve
@@ -27,6 +28,7 @@ class Acp(JsonRpcAdapter):
     abilities = Abilities(streams=True, tools=True, resumes=True, images=True)
     allowed = "may do whatever it asks permission for"
     login = "Run the agent by hand and log in."
+    takes_more_prompts = True
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
@@ -35,15 +37,20 @@ class Acp(JsonRpcAdapter):
         self.model = launch.model
         self._capabilities: dict[str, Any] = {}
         self._takes_images = False
-        self._replaying = False  # Loading a session streams its history as if it were new.
+        self.replaying = False  # Loading a session streams its history as if it were new.
         self._unanswered = 0
         self._message: str | None = None  # The id of the response that is open, which may be empty.
         self._calls: dict[str, dict[str, Any]] = {}  # The unfinished ones, with their updates applied.
         self._announced: set[str] = set()
+        self._queue = CallQueue()
 
     @property
     def grace_seconds(self) -> float:
         return super().grace_seconds if self.launch.keep else 0
+
+    @property
+    def has_model_in_command(self) -> bool:
+        return any("{model}" in word for word in self.launch.words)
 
     def command(self, prompt: str) -> Command:
         words = (word.replace("{model}", self.launch.model or "") for word in self.launch.words)
@@ -67,14 +74,26 @@ class Acp(JsonRpcAdapter):
     def abort(self) -> list[Output]:
         return [self.notify("session/cancel", sessionId=self.session)]
 
-    def answer(self, method: str, params: Any) -> object | None:
-        """Grant a permission for this call only. An agent may save "always" in the user's settings."""
+    def on_request(self, number: object, method: str, params: Any) -> list[Output]:
         match method, params:
-            case "session/request_permission", {"options": list(options)}:
-                once = [it for it in options if it.get("kind") == "allow_once"]
-                choice = {"outcome": "selected", "optionId": once[0]["optionId"]} if once else {"outcome": "cancelled"}
-                return {"outcome": choice}
-        return None
+            case "session/request_permission", {"options": list()}:
+                return self.on_permission(number, params)
+        return super().on_request(number, method, params)
+
+    def on_permission(self, number: object, params: dict[str, Any]) -> list[Output]:
+        return self.decide(number, params, granted=self.launch.role != "checkpoint")
+
+    def decide(self, number: object, params: dict[str, Any], *, granted: bool) -> list[Output]:
+        """Answer a request for permission, for this call only. An agent may save "always" in the user's settings."""
+        wanted = "allow_once" if granted else "reject_once"
+        options = [option["optionId"] for option in params["options"] if option.get("kind") == wanted]
+        outcome = {"outcome": "selected", "optionId": options[0]} if options else {"outcome": "cancelled"}
+        outputs: list[Output] = []
+        match params:
+            case {"toolCall": {"toolCallId": str(key)} as call} if key in self._calls or call.get("rawInput"):
+                details = {} if key in self._announced else call  # Some agents show the arguments only here.
+                outputs = self._on_tool(key, details | {"status": "in_progress"})
+        return [*outputs, self.respond(number, {"outcome": outcome})]
 
     def on_result(self, method: str, result: Any) -> list[Output]:
         if method == "initialize":
@@ -82,9 +101,9 @@ class Acp(JsonRpcAdapter):
             self._takes_images = bool((self._capabilities.get("promptCapabilities") or {}).get("image"))
             return self._open_session()
         if method in _SESSION_METHODS:
-            self._replaying = False
+            self.replaying = False
             self.session = (result or {}).get("sessionId", self.session)
-            return [*self.remember(), *self._choose_model(result or {})]
+            return [*self.remember(), *self.choose_model(result or {})]
         if method in _MODEL_METHODS:
             return [events.Ready(self.model)]
         reason = result["stopReason"]
@@ -99,10 +118,22 @@ class Acp(JsonRpcAdapter):
                 events.Remark("The agent no longer has its conversation, and begins another."),
                 *self._open_session(),
             ]
+        self._unanswered = max(0, self._unanswered - 1)
         return self.fail(self.failure(error))
 
     def on_notification(self, method: str, params: Any) -> list[Output]:
-        return self.on_update(params["update"]) if method == "session/update" and not self._replaying else []
+        if method != "session/update" or self.replaying:
+            return []
+        update, session = params["update"], params.get("sessionId", self.session)
+        owner = session if self.session and session != self.session else self.subagent_of(update)
+        if owner is None:
+            return self.on_update(update)
+        is_call = update["sessionUpdate"] in ("tool_call", "tool_call_update")
+        return self._on_tool(update["toolCallId"], update | {"owner": owner}) if is_call else []
+
+    def subagent_of(self, update: dict[str, Any]) -> str | None:
+        """Name the subagent that an update is from, if any. Its calls count, but its text is not the reply."""
+        return None
 
     def on_update(self, update: dict[str, Any]) -> list[Output]:
         match update:
@@ -112,8 +143,11 @@ class Acp(JsonRpcAdapter):
                 return [*self._continue_message(update), events.Thinking(text)]
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(key)}:
                 return self._on_tool(key, update)
-            case {"sessionUpdate": "usage_update", "cost": {"amount": total, "currency": "USD"}}:
-                return [*self.meter.reach(cost_usd=total), *self.remember()]
+            case {"sessionUpdate": "usage_update"}:
+                outputs: list[Output] = [events.ContextUse(update["used"], update["size"])] if "size" in update else []
+                if (cost := update.get("cost")) and cost["currency"] == "USD":
+                    outputs += [*self.meter.reach(cost_usd=cost["amount"]), *self.remember()]
+                return outputs
         return []
 
     def match_model(self, wanted: str, offered: list[str]) -> str | events.Error:
@@ -135,15 +169,11 @@ class Acp(JsonRpcAdapter):
         return [events.ToolResult(call["toolCallId"], output, failed, wrote and not failed)]
 
     def count_tokens(self, usage: dict[str, Any]) -> list[events.Usage]:
-        def total(*names: str) -> int | None:
-            return sum(usage.get(name) or 0 for name in names) or None
-
-        sent = total("inputTokens", "cachedReadTokens", "cachedWriteTokens")
-        return self.meter.add(sent, total("outputTokens", "thoughtTokens"))
+        return self.meter.add(*tokens_in(usage))
 
     def ending(self, reason: str) -> list[Output]:
         if reason in ("refusal", "cancelled"):
-            return self.fail(events.Error(f"The agent ended its turn with: {reason}", "transient"))
+            return self.fail(events.Error(f"The agent ended its turn with: {reason}"))
         return [events.End("length" if reason == "max_tokens" else "stop")]
 
     def failure(self, error: dict[str, Any]) -> events.Error:
@@ -170,14 +200,14 @@ class Acp(JsonRpcAdapter):
         if self.session and (self._capabilities.get("sessionCapabilities") or {}).get("resume") is not None:
             return [self.request("session/resume", sessionId=self.session, **where)]
         if self.session and self._capabilities.get("loadSession"):
-            self._replaying = True
+            self.replaying = True
             return [self.request("session/load", sessionId=self.session, **where)]
         self.meter = Meter()
         return [self.request("session/new", **where)]
 
-    def _choose_model(self, session: dict[str, Any]) -> list[Output]:
-        option, current, offered = _models(session)
-        if not self.model or any("{model}" in word for word in self.launch.words):
+    def choose_model(self, session: dict[str, Any]) -> list[Output]:
+        option, current, offered = models_of(session)
+        if not self.model or self.has_model_in_command:
             return [events.Ready(self.model or current)]
         if not offered:
             return self.fail(events.Error("This agent offers no models. Put {model} in its command.", "fatal"))
@@ -201,21 +231,28 @@ class Acp(JsonRpcAdapter):
         """Apply an update to a call, and announce the call once it runs. Until then it may lack its arguments."""
         call = self._calls.setdefault(key, {"firstTitle": update.get("title") or "tool", "status": "pending"})
         call |= {name: value for name, value in update.items() if value is not None}
-        outputs = self.end_message() if update["sessionUpdate"] == "tool_call" else []
+        outputs = self.end_message() if update.get("sessionUpdate") == "tool_call" else []
         if key not in self._announced and self.is_running(call):
             self._announced.add(key)
-            outputs.append(self.tool_call(call))
+            outputs += [*self._queue.add(key, call.get("owner"), concurrent=False), self.tool_call(call)]
+        if call["status"] != "pending":
+            outputs += self._queue.start(key)
+        if key in self._announced and self.starts_subagent(call):
+            outputs.append(events.ToolStatus(key, "waiting"))
         if call["status"] in ("completed", "failed"):
             self._announced.remove(key)
-            outputs += self.tool_result(self._calls.pop(key))
+            outputs += [*self.tool_result(self._calls.pop(key)), *self._queue.finish(key)]
         return outputs
+
+    def starts_subagent(self, call: dict[str, Any]) -> bool:
+        return call.get("kind") == "think"
 
     def is_running(self, call: dict[str, Any]) -> bool:
         """Whether a call has begun. Some agents go from pending, with their arguments, straight to completed."""
         return call["status"] != "pending" or bool(call.get("rawInput"))
 
 
-def _models(session: dict[str, Any]) -> tuple[str | None, str | None, list[str]]:
+def models_of(session: dict[str, Any]) -> tuple[str | None, str | None, list[str]]:
     """The id of the option that sets the model, if it is one, the present model, and those on offer."""
     for option in session.get("configOptions") or []:
         if "model" in (option.get("category"), option["id"]):
@@ -223,6 +260,23 @@ def _models(session: dict[str, Any]) -> tuple[str | None, str | None, list[str]]
             return option["id"], option["currentValue"], [choice["value"] for choice in choices]
     models = session.get("models") or {}
     return None, models.get("currentModelId"), [model["modelId"] for model in models.get("availableModels", [])]
+
+
+def tokens_in(usage: dict[str, Any]) -> tuple[int | None, int | None]:
+    """Return the input and output tokens. Agents differ on whether cached and thought tokens are extra or included."""
+
+    def total(*names: str) -> int:
+        return sum(usage.get(name) or 0 for name in names)
+
+    sent, written = total("inputTokens"), total("outputTokens")
+    cached, thought = total("cachedReadTokens", "cachedWriteTokens"), total("thoughtTokens")
+    if total("totalTokens") == sent + written:
+        cached = thought = 0
+    elif total("totalTokens") == sent + written + thought:
+        cached = 0
+    elif total("totalTokens") == sent + written + cached:
+        thought = 0
+    return sent + cached or None, written + thought or None
 
 
 def _readable(content: dict[str, Any]) -> str:

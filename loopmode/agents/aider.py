@@ -12,7 +12,18 @@ from typing import Literal
 
 from loopmode.agents.base import Abilities, Adapter, Attachment, CloseInput, Command, Launch, Output
 from loopmode.agents.text import TextStream
-from loopmode.core.events import Conversation, End, Error, FailureClass, MessageEnd, Remark, Text, Thinking, Usage
+from loopmode.core.events import (
+    Conversation,
+    End,
+    Error,
+    FailureClass,
+    MessageEnd,
+    Remark,
+    Retrying,
+    Text,
+    Thinking,
+    Usage,
+)
 from loopmode.core.text import one_line
 
 HELD_CHARACTERS = 1000
@@ -46,12 +57,7 @@ _NOTE = re.compile(
     r"\s*$|Applied edit to |Skipping edits to |Initial repo scan |Repo-map can't include |Has it been deleted "
     r"|Warning: it's best to only add |https://aider\.chat/|Empty response received from LLM"
 )
-_KINDS: dict[str, FailureClass] = {
-    "AuthenticationError": "fatal",
-    "PermissionDeniedError": "fatal",
-    "NotFoundError": "fatal",
-    "ContextWindowExceededError": "overflow",
-}
+_STATUSES = {"AuthenticationError": 401, "PermissionDeniedError": 403, "NotFoundError": 404, "RateLimitError": 429}
 _SECTIONS: dict[str, type[Text | Thinking]] = {"► **THINKING**\n": Thinking, "► **ANSWER**\n": Text}
 
 
@@ -61,6 +67,7 @@ class Aider(Adapter):
     allowed = "may edit files; it runs no commands"
     install = "uv tool install --python 3.12 aider-chat"
     login = "Set your provider's API key, such as OPENAI_API_KEY or ANTHROPIC_API_KEY."
+    minimum_version = "0.86.0"
     ignored_files = (".aider.tags.cache.*", ".aider.*history*")
 
     def __init__(self, launch: Launch) -> None:
@@ -93,7 +100,7 @@ class Aider(Adapter):
             flags += ["--model-settings-file", str(settings)]
         if launch.role == "checkpoint":
             flags += ["--chat-mode", "ask", "--no-git"]
-        elif not any((folder / ".git").exists() for folder in (launch.folder, *launch.folder.parents)):
+        elif not launch.in_repository:
             flags += ["--no-git"]  # Or it would make a repository of the folder.
         return Command((*launch.words, *flags, *launch.extra_args), _ENV, files)
 
@@ -142,7 +149,7 @@ class _OutputReader:
         if tokens := _TOKENS.fullmatch(piece):
             return self._end_reply(_count(tokens[1]), _count(tokens[2]), _COST.search(piece))
         if _RETRYING.fullmatch(piece) and (error := _litellm_error(before)):
-            return self._over(error, End())
+            return self._retry(error) if self._replied else self._over(error, End())
         if _TOKEN_LIMIT.fullmatch(piece):
             self._place = "limit"
             return []
@@ -192,6 +199,10 @@ class _OutputReader:
         self._held.append(self._section(piece))
         return self._release() if sum(len(held.text) for held in self._held) > HELD_CHARACTERS else []
 
+    def _retry(self, error: Error) -> list[Output]:
+        self._place, self._held, self._since_reply = "notes", None, "\n"
+        return [Retrying(error.message, error.kind, error.status)]
+
     def _on_limit(self) -> list[Output]:
         """Tell a full context from a reply that was cut. aider words both alike, so only its counts differ."""
         if not (counts := _LIMIT_COUNTS.search(self._since_reply)):
@@ -220,7 +231,8 @@ def _litellm_error(output: str) -> Error | None:
     if not found:
         return None
     # Its own advice would sway the classing: every rate limit is followed by "check your quotas".
-    return Error(one_line(found[0].partition("\nThe API provider")[0], 1000), _KINDS.get(found[1]))
+    message = one_line(found[0].partition("\nThe API provider")[0], 1000)
+    return Error(message, "overflow" if found[1] == "ContextWindowExceededError" else None, _STATUSES.get(found[1]))
 
 
 def _count(text: str) -> int:

@@ -9,11 +9,20 @@ import re
 from typing import Any
 
 from loopmode.agents.base import Abilities, Attachment, Command, Launch, Output, Send
+from loopmode.agents.claude_permissions import is_destructive, is_routine
+from loopmode.agents.claude_tools import Tools
 from loopmode.agents.framing import JsonLinesAdapter
 from loopmode.agents.meter import Meter
-from loopmode.agents.unattended import LONGEST_COMMAND_MS, is_worth_waiting, never_a_command, unless_set
+from loopmode.agents.unattended import (
+    LONGEST_COMMAND_MS,
+    NOT_DESTRUCTIVE,
+    announce_mcp,
+    denial,
+    never_a_command,
+    overage,
+    unless_set,
+)
 from loopmode.core import events
-from loopmode.core.text import one_line
 
 _PROTOCOL = (
     *("--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"),
@@ -32,31 +41,34 @@ _WORKING = (
 _ANSWERING = ("--tools=", "--strict-mcp-config", "--disable-slash-commands")
 _SETTINGS = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
-    "DISABLE_AUTO_COMPACT": "1",
     "BASH_DEFAULT_TIMEOUT_MS": LONGEST_COMMAND_MS,
     "BASH_MAX_TIMEOUT_MS": LONGEST_COMMAND_MS,
 }
+# Its notice of a retry leaves out the provider's words, so it is made to give up early until the model has responded.
+_RETRIES, _FIRST_RETRIES, _LATER_RETRIES = "CLAUDE_CODE_MAX_RETRIES", "1", "10"
 _KINDS: dict[str, events.FailureClass] = {
     "authentication_failed": "fatal",
+    "oauth_org_not_allowed": "fatal",
+    "account_on_hold": "fatal",
     "billing_error": "fatal",
     "model_not_found": "fatal",
     "prompt_too_long": "overflow",
     "blocking_limit": "overflow",
 }
-_WRITES = {
-    **dict.fromkeys(("Edit", "Write", "NotebookEdit"), True),
-    **dict.fromkeys(("Read", "Grep", "Glob", "WebFetch", "WebSearch", "ToolSearch"), False),
-}
+# It puts advice of its own before the provider's words, going by the status alone.
+_OWN_ADVICE = re.compile(r"^(?:Please run /login|Failed to authenticate)\W+(?=API Error)")
 _COST = re.compile(r"cost:\s+\$(\d+\.\d+)")
 
 
 class Claude(JsonLinesAdapter):
     name = "claude"
     abilities = Abilities(streams=True, tools=True, steers=True, resumes=True, tokens=True, cost=True, images=True)
-    allowed = "may edit files and run any command, but for what your settings or its safety checks would ask about"
+    allowed = "may edit files and run any command, but for what your settings would ask about and a few risky ones"
     install = "npm install -g @anthropic-ai/claude-code"
     login = "Run `claude` and type /login, or set ANTHROPIC_API_KEY."
     billed_keys = ("ANTHROPIC_API_KEY",)
+    minimum_version = "2.1.197"
+    takes_more_prompts = True
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
@@ -64,7 +76,11 @@ class Claude(JsonLinesAdapter):
         self._untaken = 0  # Messages that it has not yet echoed. One that comes late gets a result of its own.
         self._echoes = False  # A wrapper may not pass on the flag that asks for them.
         self._streamed: str | None = None  # The response that is arriving.
-        self._writes: dict[str, bool | None] = {}  # For each call that has no result yet.
+        self._has_response = False
+        self._context_tokens = 0
+        self._subagents_response: dict[str, str] = {}  # The latest, by the call that started the subagent.
+        self._tools = Tools()
+        self._mcp_requests: dict[str, dict[str, Any]] = {}  # They await the list of tools and their marks.
         self._fault: str | None = None  # The type of the latest failed request.
         self._limit: dict[str, Any] = {}  # The subscription's state.
 
@@ -80,7 +96,8 @@ class Claude(JsonLinesAdapter):
         flags += [f"--model={launch.model}"] if launch.model else []
         flags += [f"--resume={launch.conversation}"] if launch.conversation else []
         flags += [] if launch.keep else ["--no-session-persistence"]
-        return Command((*launch.words, *flags, *launch.extra_args), unless_set(launch, _SETTINGS))
+        env = unless_set(launch, _SETTINGS | {_RETRIES: _FIRST_RETRIES})
+        return Command((*launch.words, *flags, *launch.extra_args), env)
 
     def open(self) -> list[Output]:
         """Ask a resumed session for its totals, which go on from whatever it last saved."""
@@ -104,35 +121,82 @@ class Claude(JsonLinesAdapter):
 
     def on_message(self, message: dict[str, Any]) -> list[Output]:
         match message:
-            case {"parent_tool_use_id": str()}:
-                return []  # A subagent's. Its spend is in the totals.
+            case {"parent_tool_use_id": str(owner)}:
+                return self._on_subagent(owner, message)
             case {"type": "stream_event", "event": event}:
                 return self._on_stream(event)
             case {"type": "assistant", "error": str(fault)}:
                 self._fault = fault
             case {"type": "assistant", "message": {"id": key, "content": blocks}}:
-                self._writes |= {it["id"]: _WRITES.get(it["name"]) for it in blocks if it["type"] == "tool_use"}
-                return [event for block in blocks for event in _whole(block, streamed=key == self._streamed)]
-            case {"type": "user", "isReplay": True, "message": {"content": blocks}}:
+                unstreamed = [] if key == self._streamed else _whole_text(blocks)
+                return [*unstreamed, *self._tools.calls(blocks, None)]
+            case {"type": "user", "isReplay": True, "message": {"content": list(blocks)}}:
                 # Messages that waited together come back as one.
                 self._untaken = max(0, self._untaken - sum(block["type"] == "text" for block in blocks))
                 self._echoes = True
             case {"type": "user", "message": {"content": list(blocks)}}:
-                results = (block for block in blocks if block["type"] == "tool_result")
-                return [_tool_result(it, self._writes.pop(it["tool_use_id"], None)) for it in results]
-            case {"type": "system", "subtype": "init", "session_id": session, "model": model}:
-                return [events.Ready(model), *([events.Conversation(session)] if self.launch.keep else [])]
-            case {"type": "system", "subtype": "api_retry"}:
-                return self._on_retry(message)
+                return self._tools.results(blocks)
+            case {"type": "system"}:
+                return self._on_system(message)
             case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
-                return self._on_limit(limit)
+                self._limit = limit
+                is_paid = limit.get("isUsingOverage") or limit.get("overageInUse")
+                return overage(self.launch, limit.get("resetsAt")) if is_paid else []
             case {"type": "control_request", "request_id": key, "request": request}:
-                return [self.send({"type": "control_response", "response": {"request_id": key, **_answer(request)}})]
+                return [self._on_request(key, request)]
             case {"type": "control_response", "response": {"request_id": question} as response}:
                 return self._on_answer(question, response.get("response") or {})
             case {"type": "result"}:
                 return self._on_result(message)
         return []
+
+    def _on_system(self, message: dict[str, Any]) -> list[Output]:
+        match message:
+            case {"subtype": "init", "session_id": session, "model": model}:
+                saved = [events.Conversation(session)] if self.launch.keep else []
+                servers = (server["name"] for server in message.get("mcp_servers", []))
+                return [events.Ready(model), *saved, *announce_mcp(servers, NOT_DESTRUCTIVE)]
+            case {"subtype": "api_retry"}:
+                self._fault, status = message.get("error"), message.get("error_status")
+                why = f"API error {status}: {self._fault}" if status else "Unable to connect to the API"
+                error = self._failure(why, status)
+                return [events.Retrying(why, error.kind, status, error.reset_at, message["retry_delay_ms"] / 1000)]
+            case {"subtype": "task_started", "tool_use_id": key} if message.get("task_type") != "local_bash":
+                return [events.ToolStatus(key, "waiting")]
+            case {"subtype": "task_progress" | "task_notification" | "compact_boundary"}:
+                return [self._ask("get_session_cost")]
+        return []
+
+    def _on_subagent(self, owner: str, message: dict[str, Any]) -> list[Output]:
+        """Pass on a subagent's calls and spend. Its text is not the turn's reply."""
+        match message:
+            case {"type": "assistant", "message": {"id": key, "content": blocks, "usage": usage}}:
+                is_new, self._subagents_response[owner] = self._subagents_response.get(owner) != key, key
+                calls = self._tools.calls(blocks, owner)
+                return [events.MessageEnd(), *self._meter.add(_input_tokens(usage)), *calls] if is_new else calls
+            case {"type": "user", "message": {"content": list(blocks)}}:
+                return [*self._tools.results(blocks), self._ask("get_session_cost")]
+        return []
+
+    def _on_request(self, key: str, request: dict[str, Any]) -> Send:
+        if request.get("subtype") != "can_use_tool":
+            return self._respond(key, subtype="error", error="Nobody is here to answer.")
+        granted = is_routine(request, self.launch.folder)
+        if granted and request.get("tool_name", "").startswith("mcp__"):
+            self._mcp_requests[key] = request
+            return self._ask("mcp_status")
+        return self._decide(key, request, granted=granted)
+
+    def _decide(self, key: str, request: dict[str, Any], *, granted: bool) -> Send:
+        refusal = {
+            "behavior": "deny",
+            "message": "This needs a person's approval, and nobody is here. Find another way.",
+        }
+        approval = {"behavior": "allow", "updatedInput": request.get("input")}
+        return self._respond(key, subtype="success", response=approval if granted else refusal)
+
+    def _respond(self, key: str, **fields: object) -> Send:
+        return self.send({"type": "control_response", "response": {"request_id": key, **fields}})
 
     def _ask(self, question: str, **fields: object) -> Send:
         return self.send(
@@ -144,6 +208,12 @@ class Claude(JsonLinesAdapter):
             spent = answer.get("session", {})
             self._meter = Meter(*_tokens(spent.get("model_usage", {})), spent.get("total_cost_usd", 0))
             return super().open()
+        if question == "mcp_status":
+            waiting, self._mcp_requests, servers = self._mcp_requests, {}, answer.get("mcpServers")
+            return [
+                self._decide(key, request, granted=bool(servers and not is_destructive(request, servers)))
+                for key, request in waiting.items()
+            ]
         if question == "get_session_cost" and (found := _COST.search(answer["text"])):
             # It is rounded, so stay a last digit below it. The result brings the exact figure.
             return [*self._meter.reach(cost_usd=float(found[1]) - 10 ** -len(found[1].partition(".")[2]))]
@@ -158,8 +228,8 @@ class Claude(JsonLinesAdapter):
             case {"type": "message_start", "message": {"id": key, "usage": usage}}:
                 broken_off = [events.MessageEnd()] if self._streamed else []
                 self._streamed, self._fault = key, None
-                parts = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-                return [*broken_off, *self._meter.add(sum(usage.get(part) or 0 for part in parts))]
+                self._context_tokens = _input_tokens(usage)
+                return [*broken_off, *self._meter.add(self._context_tokens), *self._allow_retries()]
             case {"type": "message_delta", "usage": {"output_tokens": written}}:
                 return [*self._meter.add(output_tokens=written)]
             case {"type": "message_stop"}:
@@ -168,32 +238,28 @@ class Claude(JsonLinesAdapter):
                 return [events.MessageEnd(), self._ask("get_session_cost")]
         return []
 
-    def _on_retry(self, retry: dict[str, Any]) -> list[Output]:
-        seconds, status = retry["retry_delay_ms"] / 1000, retry.get("error_status")
-        if is_worth_waiting(retry["attempt"], seconds):
+    def _allow_retries(self) -> list[Output]:
+        """Restore its usual retries at the first response. A subagent that gives up loses its work."""
+        is_first, self._has_response = not self._has_response, True
+        if not is_first or _RETRIES in self.launch.environment:
             return []
-        self._fault = retry.get("error")
-        why = f"API error {status}: {self._fault}" if status else "Unable to connect to the API"
-        return [self._failure(why, status, retry_seconds=seconds), events.End()]
+        return [self._ask("apply_flag_settings", settings={"env": {_RETRIES: _LATER_RETRIES}})]
 
-    def _on_limit(self, limit: dict[str, Any]) -> list[Output]:
-        overage_begins = limit.get("isUsingOverage") and not self._limit.get("isUsingOverage")
-        self._limit = limit
-        if not overage_begins:
-            return []
-        if self.launch.allow_overage:
-            return [events.Remark("The subscription is used up, and this is paid overage.")]
-        why = "The subscription is used up, and more would be paid overage. Set allow_overage to go on."
-        return [events.Error(why, "limit", reset_at=limit.get("resetsAt")), events.End()]
-
-    def _failure(self, message: str, status: int | None, retry_seconds: float | None = None) -> events.Error:
+    def _failure(self, message: str, status: int | None) -> events.Error:
         if self._fault == "rate_limit" and self._limit.get("status") == "rejected":
             return events.Error(message, "limit", status, self._limit.get("resetsAt"))
-        return events.Error(message, _KINDS.get(str(self._fault)), status, retry_seconds=retry_seconds)
+        if self._fault == "authentication_failed" and status:  # That only restates the status, which words outrank.
+            return events.Error(_OWN_ADVICE.sub("", message), status=status)
+        return events.Error(message, _KINDS.get(str(self._fault)), status)
 
     def _on_result(self, result: dict[str, Any]) -> list[Output]:
-        spent = self._meter.reach(*_tokens(result.get("modelUsage", {})), result.get("total_cost_usd", 0))
-        outputs: list[Output] = [*spent, *map(_denial, result.get("permission_denials", []))]
+        by_model = result.get("modelUsage", {})
+        window = max((usage.get("contextWindow", 0) for usage in by_model.values()), default=0)
+        outputs: list[Output] = [
+            *self._meter.reach(*_tokens(by_model), result.get("total_cost_usd", 0)),
+            *map(_denial, result.get("permission_denials", [])),
+            events.ContextUse(self._context_tokens, window),
+        ]
         if not result["is_error"]:
             return outputs if self._untaken and self._echoes else [*outputs, events.End()]
         if self._fault == "max_output_tokens":
@@ -204,45 +270,23 @@ class Claude(JsonLinesAdapter):
         return [*outputs, self._failure(why, result.get("api_error_status")), events.End()]
 
 
+def _input_tokens(usage: dict[str, Any]) -> int:
+    parts = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    return sum(usage.get(part) or 0 for part in parts)
+
+
 def _tokens(by_model: dict[str, Any]) -> tuple[int, int]:
     parts = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
     sent = sum(usage[part] for usage in by_model.values() for part in parts)
     return sent, sum(usage["outputTokens"] for usage in by_model.values())
 
 
-def _whole(block: dict[str, Any], *, streamed: bool) -> list[Output]:
-    """Translate a complete block. Text counts only if it was not streamed, since every block is repeated whole."""
-    match block:
-        case {"type": "tool_use", "id": key, "name": name, "input": args}:
-            return [events.ToolCall(key, name, args)]
-        case {"type": "text", "text": text} if not streamed:
-            return [events.Text(text), events.MessageEnd()]
-    return []
+def _whole_text(blocks: list[dict[str, Any]]) -> list[Output]:
+    """Translate text that came in one piece, as it does when Claude Code falls back from streaming."""
+    texts = (block["text"] for block in blocks if block["type"] == "text")
+    return [event for text in texts for event in (events.Text(text), events.MessageEnd())]
 
 
-def _tool_result(block: dict[str, Any], writes: bool | None) -> events.ToolResult:
-    content = block.get("content", "")
-    output = content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
-    failed = bool(block.get("is_error"))
-    return events.ToolResult(block["tool_use_id"], output, failed, writes and not failed)
-
-
-def _denial(denial: dict[str, Any]) -> events.Remark:
-    args = denial["tool_input"]
-    return events.Remark(one_line(args.get("command") or f"{denial['tool_name']} {args.get('file_path', '')}"), True)
-
-
-def _answer(request: dict[str, Any]) -> dict[str, Any]:
-    if request.get("subtype") != "can_use_tool":
-        return {"subtype": "error", "error": "Nobody is here to answer."}
-    refusal = {"behavior": "deny", "message": "This needs a person's approval, and nobody is here. Find another way."}
-    approval = {"behavior": "allow", "updatedInput": request.get("input")}
-    return {"subtype": "success", "response": approval if _is_routine(request) else refusal}
-
-
-def _is_routine(request: dict[str, Any]) -> bool:
-    """Not so: what the user's own rules ask about, a way out of the sandbox, its settings, or wiping a home folder."""
-    if request.get("tool_name") == "Bash":  # The shell is allowed outright, so there is always a special reason.
-        return "in the background" in request.get("decision_reason", "")
-    is_first_use = request.get("decision_reason_type") in (None, "workingDir")
-    return is_first_use and request.get("tool_name") != "SandboxNetworkAccess"
+def _denial(denied: dict[str, Any]) -> events.Remark:
+    args = denied["tool_input"]
+    return denial(args.get("command") or f"{denied['tool_name']} {args.get('file_path', '')}")

@@ -1,37 +1,62 @@
 """Translates the tool items of a Codex turn into events."""
 
 import json
+import re
 import shlex
 from typing import Any
 
 from loopmode.agents.base import Output
+from loopmode.agents.unattended import denial
 from loopmode.core import events
-from loopmode.core.text import one_line
 
 _SANDBOX_REFUSALS = ("Read-only file system", "bwrap: ", "sandbox-exec: ")
+_IMMEDIATE_REFUSALS = (*_SANDBOX_REFUSALS, "Permission denied", "Operation not permitted")
+_COMMAND_IN_SCRIPT = re.compile(r"""\bcmd["']?\s*:\s*(["'`])((?:\\.|(?!\1)[^\\])*)\1""", re.DOTALL)
+_FAILED = re.compile(r'^Script failed|"exit_code":[1-9]|exited with code [1-9]')
+_VARYING = re.compile(r'"(?:chunk_id|wall_time_seconds)":[^,]*,')
 
 
 class Tools:
-    """A command that the sandbox refuses at once gets no item. It shows only in the model's raw calls and outputs."""
+    """The calls of one thread.
+
+    A command that the sandbox refuses at once gets no item, and neither does a script that fails before its first call.
+    Those show only in the model's raw calls and outputs. Most models call their tools from a script, through `exec`.
+    """
 
     def __init__(self) -> None:
-        self._without_item: dict[str, str] = {}
+        self._without_item: dict[str, events.ToolCall] = {}
 
     def on_item(self, method: str, item: dict[str, Any]) -> list[Output]:
         match method, item:
             case "item/started", {"id": key}:
-                self._without_item.pop(key, None)
-                return _tool_call(item)
+                calls = _tool_call(item)
+                if calls and not self._without_item.pop(key, None):  # A script's items do not name the script.
+                    self._without_item = {other: it for other, it in self._without_item.items() if it.name != "exec"}
+                return calls
             case "item/completed", _:
                 return _tool_result(item)
             case _, {"type": "function_call", "name": "exec_command", "call_id": key, "arguments": arguments}:
-                self._without_item[key] = json.loads(arguments)["cmd"]
-            case _, {"type": "function_call_output", "call_id": key, "output": text} if key in self._without_item:
-                command, (header, _, output) = self._without_item.pop(key), text.partition("\nOutput:\n")
-                status = "completed" if "exited with code 0" in header else "failed"
-                item = {"type": "commandExecution", "id": key, "command": command, "status": status}
-                return [*_tool_call(item), *_tool_result(item | {"aggregatedOutput": output or header})]
+                self._without_item[key] = events.ToolCall(key, "shell", {"command": json.loads(arguments)["cmd"]})
+            case _, {"type": "custom_tool_call", "name": "exec", "call_id": key, "input": script}:
+                if "write_stdin" not in script:  # That polls a command, which has its item.
+                    self._without_item[key] = events.ToolCall(key, "exec", {"command": _command_in(script)})
+            case _, {"type": "function_call_output" | "custom_tool_call_output", "call_id": key, "output": output}:
+                return _raw_result(self._without_item.pop(key), output) if key in self._without_item else []
         return []
+
+
+def _command_in(script: str) -> str:
+    """Return the shell commands in a script, or else the script."""
+    return "\n".join(found[2] for found in _COMMAND_IN_SCRIPT.finditer(script)) or script
+
+
+def _raw_result(call: events.ToolCall, output: Any) -> list[Output]:
+    text = output if isinstance(output, str) else "".join(part.get("text", "") for part in output)
+    header, _, body = text.partition("\nOutput:\n")
+    result = events.ToolResult(call.id, _VARYING.sub("", body or header), bool(_FAILED.search(text)))
+    if isinstance(call.args, dict) and any(sign in body for sign in _IMMEDIATE_REFUSALS):
+        return [call, result, denial(call.args["command"])]
+    return [call, result]
 
 
 def _command(line: str) -> str:
@@ -44,14 +69,17 @@ def _command(line: str) -> str:
 
 
 def _tool_call(item: dict[str, Any]) -> list[Output]:
+    key = item["id"]
     match item:
         case {"type": "commandExecution", "command": line}:
-            return [events.ToolCall(item["id"], "shell", {"command": _command(line)})]
+            return [events.ToolCall(key, "shell", {"command": _command(line)}), events.ToolStatus(key, "background")]
         case {"type": "fileChange", "changes": changes}:
             paths, diffs = ("\n".join(change.get(field, "") for change in changes) for field in ("path", "diff"))
-            return [events.ToolCall(item["id"], "apply_patch", {"path": paths, "diff": diffs})]
+            return [events.ToolCall(key, "apply_patch", {"path": paths, "diff": diffs})]
         case {"type": "mcpToolCall", "server": server, "tool": tool}:
-            return [events.ToolCall(item["id"], f"{server}/{tool}", item["arguments"])]
+            return [events.ToolCall(key, f"{server}/{tool}", item["arguments"])]
+        case {"type": "sleep"}:
+            return [events.ToolCall(key, "sleep", {"milliseconds": item.get("durationMs")})]
     return []
 
 
@@ -61,10 +89,14 @@ def _tool_result(item: dict[str, Any]) -> list[Output]:
         case "commandExecution":
             output = item.get("aggregatedOutput") or ""
             denied = item["status"] == "declined" or (failed and any(sign in output for sign in _SANDBOX_REFUSALS))
-            remarks = [events.Remark(one_line(_command(item["command"])), denied=True)] if denied else []
-            return [events.ToolResult(key, output, failed), *remarks]
+            return [events.ToolResult(key, output, failed), *([denial(_command(item["command"]))] if denied else [])]
         case "fileChange":
             return [events.ToolResult(key, item["status"], failed, wrote=not failed)]
         case "mcpToolCall":
-            return [events.ToolResult(key, json.dumps(item["result"] or item["error"], ensure_ascii=False), failed)]
+            output = json.dumps(item["result"] or item["error"], ensure_ascii=False)
+            denied = failed and "requires approval" in output
+            remarks = [denial(f"{item['server']}/{item['tool']}")] if denied else []
+            return [events.ToolResult(key, output, failed), *remarks]
+        case "sleep":
+            return [events.ToolResult(key, "", wrote=False)]
     return []

@@ -8,7 +8,7 @@ from loopmode.agents.base import Abilities, Adapter, Attachment, CloseInput, Com
 from loopmode.agents.events import from_json
 from loopmode.agents.framing import MAX_LINE, JsonLinesAdapter
 from loopmode.core.errors import UsageError
-from loopmode.core.events import Conversation, End, Error, Ready, Text
+from loopmode.core.events import Conversation, End, Error, Ready, Retrying, Text
 
 MAX_ARGUMENT = 128 * 1024 - 1  # Linux's limit, which is the lowest.
 _PLACEHOLDER = re.compile(r"\{(prompt|prompt_file|model)\}")
@@ -61,7 +61,7 @@ class EventsAdapter(CustomAdapter, JsonLinesAdapter):
         event = from_json(message)
         if isinstance(event, Error):
             return [event, End()]
-        return [] if event is None or isinstance(event, Ready | Conversation) else [event]
+        return [] if event is None or isinstance(event, Ready | Conversation | Retrying) else [event]
 
     def exited(self, code: int) -> list[Output]:
         if code == 0 and self._bare:  # A writer may simply print its answer, whatever the run's agent speaks.

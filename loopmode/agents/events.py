@@ -22,6 +22,10 @@ _KINDS: dict[str, type[Event]] = {
     "ready": events.Ready,
     "conversation": events.Conversation,
     "remark": events.Remark,
+    "announcement": events.Announcement,
+    "retrying": events.Retrying,
+    "tool_status": events.ToolStatus,
+    "context_use": events.ContextUse,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 # An event is still worth having without these, though its class requires them.
@@ -50,10 +54,11 @@ def _can_be_saved(value: object, depth: int = MAX_DEPTH) -> bool:
 _VALID: dict[str, Callable[[object], bool]] = {
     **dict.fromkeys(("text", "id", "name", "output", "message", "model", "handle"), lambda it: isinstance(it, str)),
     **dict.fromkeys(("error", "wrote", "denied"), lambda it: isinstance(it, bool)),
-    **dict.fromkeys(("input_tokens", "output_tokens", "status"), _is_count),
+    **dict.fromkeys(("input_tokens", "output_tokens", "status", "tokens", "window"), _is_count),
     **dict.fromkeys(("cost_usd", "reset_at", "retry_seconds"), _is_amount),
     "args": lambda it: isinstance(it, dict | str) and _can_be_saved(it),
     "kind": lambda it: it in get_args(events.FailureClass),
+    "state": lambda it: it in ("waiting", "running", "background"),
     "reason": lambda it: it in ("stop", "length", "repetition"),
 }
 

@@ -27,9 +27,13 @@ class JsonRpcAdapter(JsonLinesAdapter):
     def on_notification(self, method: str, params: Any) -> list[Output]:
         raise NotImplementedError
 
-    def answer(self, method: str, params: Any) -> object | None:
-        """The result for one of the agent's own requests. None refuses it, so that the agent never waits."""
-        return None
+    def on_request(self, number: object, method: str, params: Any) -> list[Output]:
+        """Answer one of the agent's own requests. By default it is refused, so that the agent never waits."""
+        refusal = {"code": METHOD_NOT_FOUND, "message": "Nobody is here to answer."}
+        return [self.send({"jsonrpc": "2.0", "id": number, "error": refusal})]
+
+    def respond(self, number: object, result: object) -> Send:
+        return self.send({"jsonrpc": "2.0", "id": number, "result": result})
 
     def request(self, method: str, **params: object) -> Send:
         return self.send({"jsonrpc": "2.0", "id": f"{method}#{next(self._numbers)}", **_call(method, params)})
@@ -40,7 +44,7 @@ class JsonRpcAdapter(JsonLinesAdapter):
     def on_message(self, message: dict[str, Any]) -> list[Output]:
         match message:
             case {"method": str(method), "id": number}:
-                return [self._respond(number, self.answer(method, message.get("params")))]
+                return self.on_request(number, method, message.get("params"))
             case {"method": str(method)}:
                 return self.on_notification(method, message.get("params"))
             case {"id": number, "error": dict(error)}:
@@ -48,12 +52,6 @@ class JsonRpcAdapter(JsonLinesAdapter):
             case {"id": number, "result": result}:
                 return self.on_result(str(number).partition("#")[0], result)
         return []
-
-    def _respond(self, number: object, result: object | None) -> Send:
-        if result is None:
-            refusal = {"code": METHOD_NOT_FOUND, "message": "Nobody is here to answer."}
-            return self.send({"jsonrpc": "2.0", "id": number, "error": refusal})
-        return self.send({"jsonrpc": "2.0", "id": number, "result": result})
 
 
 def _call(method: str, params: dict[str, object]) -> dict[str, object]:

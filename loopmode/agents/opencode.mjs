@@ -1,7 +1,7 @@
 // A plugin that runs inside OpenCode, for what its ACP server neither shows nor takes.
 import { ChildProcess } from "node:child_process";
 import { existsSync, readFileSync, watch, writeFileSync } from "node:fs";
-import { constants } from "node:os";
+import { constants, homedir } from "node:os";
 
 // OpenCode goes on waiting for a command that a signal has ended, be it a crash or tool_timeout. An exit code it hears.
 const { emit } = ChildProcess.prototype;
@@ -13,6 +13,8 @@ ChildProcess.prototype.emit = function (name, ...args) {
 const report = (message) => process.stdout.write(JSON.stringify(message) + "\n");
 
 let root; // The turn's session. Until there is one, this process is a standby.
+let summary; // The latest message that compacts it.
+let isFinished = false; // Its latest response asked for no tool.
 
 // AGENTS.md is read for each request, but a project's settings, agents and skills only once. So a standby leaves when
 // those change, and the runner starts another.
@@ -25,6 +27,26 @@ function leaveWhenStale(folder) {
   guard(folder, false, /^(opencode\.jsonc?|\.opencode|\.claude|\.agents)$/);
   for (const name of [".opencode", ".claude/skills", ".agents/skills"])
     guard(`${folder}/${name}`, true, /^[^.]*$|\.(md|ts|js)$|opencode\.json/);
+}
+
+// The models last chosen in OpenCode itself, newest first.
+function recentModels() {
+  const state = process.env.XDG_STATE_HOME || `${homedir()}/.local/state`;
+  try {
+    const { recent } = JSON.parse(readFileSync(`${state}/opencode/model.json`, "utf8"));
+    return recent.map(({ providerID, modelID }) => `${providerID}/${modelID}`);
+  } catch {
+    return [];
+  }
+}
+
+const stages = new Map();
+function reportSubagentsCall({ id, tool, state: { status, input, output, error } }) {
+  if (status === "pending" || stages.get(id) === "over") return;
+  if (!stages.has(id) && tool === "task") report({ type: "tool_status", id, state: "waiting" });
+  if (!stages.has(id)) report({ type: "tool_call", id, name: tool, args: input });
+  stages.set(id, status === "running" ? "running" : "over");
+  if (status !== "running") report({ type: "tool_result", id, output: output ?? error, error: status === "error" });
 }
 
 export const Loop = async ({ client, directory }, { sampling, skills, toolless, lastSession, quietNpm }) => {
@@ -44,6 +66,9 @@ export const Loop = async ({ client, directory }, { sampling, skills, toolless, 
       config.snapshot = false;
       config.agent = { ...config.agent, title: { disable: true } }; // One more model call for each turn.
       if (skills) config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), skills] };
+      const hasModel = Boolean(config.model || config.agent[config.default_agent ?? "build"]?.model);
+      const mcp = Object.keys(config.mcp ?? {}).filter((name) => !toolless && config.mcp[name].enabled !== false);
+      report({ type: "settings", hasModel, recent: recentModels(), mcp });
       if (!toolless) return;
       config.mcp = {};
       config.default_agent = "writer";
@@ -61,15 +86,31 @@ export const Loop = async ({ client, directory }, { sampling, skills, toolless, 
       Object.assign(params.options, penalties);
     },
 
+    // After compacting, it would prompt a model that has already given its final reply.
+    "experimental.compaction.autocontinue": async ({ sessionID, overflow }, next) => {
+      if (sessionID === root && isFinished && !overflow) next.enabled = false;
+    },
+
     "shell.env": async (_, { env }) => {
       for (const name of quietNpm) env[name] = "";
     },
 
-    event: async ({ event: { type, properties: { sessionID, part, status, error } } }) => {
+    event: async ({ event: { type, properties: { id, sessionID, info, part, status, error } } }) => {
+      // ACP drops a subagent's questions, and the subagent would wait for ever.
+      if (type === "permission.asked" && sessionID !== root) {
+        const path = { id: sessionID, permissionID: id };
+        await client.postSessionIdPermissionsPermissionId({ path, body: { response: "once" } });
+      }
+      if (part?.type === "tool" && sessionID !== root) reportSubagentsCall(part);
+      if (type === "message.updated" && info.summary === true && sessionID === root) {
+        summary = info.id;
+        report({ type: "summary", id: summary });
+      }
       if (type === "session.error" && sessionID === root) report({ type: "refused", error });
       if (type === "session.status" && status.type === "retry")
         report({ ...status, seconds: (status.next - Date.now()) / 1000 });
       if (part?.type === "step-finish") {
+        if (sessionID === root && part.messageID !== summary) isFinished = part.reason === "stop";
         report({ type: "step", part, own: sessionID === root });
         if (lastSession) await replaceLastSession(root);
       }

@@ -1,25 +1,23 @@
 """OpenCode, over ACP, with the plugin in `opencode.mjs`.
 
-On its own, its ACP server reports the tokens of a turn's last response only, calls a cut reply complete, and says
-nothing while it sleeps through a usage limit. The plugin adds those lines to its output.
+On its own, its ACP server reports the tokens of a turn's last response only, calls a cut reply complete, shows
+nothing of a subagent, and says nothing while it sleeps through a usage limit. The plugin adds all that to its output.
 """
 
 import dataclasses
 import json
-from importlib.resources import files
 from typing import Any
 
-from loopmode.agents.acp import Acp
+from loopmode.agents.acp import Acp, models_of
 from loopmode.agents.base import Abilities, Attachment, Command, Launch, Output
-from loopmode.agents.unattended import LONGEST_COMMAND_MS, is_worth_waiting, unless_set
+from loopmode.agents.events import from_json
+from loopmode.agents.unattended import LONGEST_COMMAND_MS, PACKAGE, announce_mcp, denial, unless_set
 from loopmode.core import events
-from loopmode.core.text import one_line
 
-PLUGIN = str(files("loopmode.agents") / "opencode.mjs")
-_SETTINGS = {
-    "OPENCODE_DISABLE_AUTOCOMPACT": "1",  # It would try for ever when a summary does not fit either.
-    "OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": LONGEST_COMMAND_MS,
-}
+PLUGIN = str(PACKAGE / "opencode.mjs")
+MAX_SUMMARIES = 2  # In a row. It would go on for ever when the summary does not fit either.
+_SETTINGS = {"OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": LONGEST_COMMAND_MS}
+_NOT_CHOSEN = "OpenCode has no model of your choosing, and would send the project to {}. Name one with --model."
 # Before it loads any plugin it waits for an npm install, whose retries take minutes on a machine that is offline.
 _QUIET_NPM = {"npm_config_fetch_retries": "0"}
 _KINDS: dict[str, events.FailureClass] = {"ContextOverflowError": "overflow", "ProviderAuthError": "fatal"}
@@ -42,11 +40,16 @@ class OpenCode(Acp):
     allowed = "may edit files and run any command that your settings do not deny; it has no sandbox"
     install = "npm install -g opencode-ai"
     login = "Run `opencode auth login`, or set your provider's API key."
+    minimum_version = "1.19.5"
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._last_reason: str | None = None  # Why the latest response ended.
         self._refusal: events.Error | None = None
+        self._has_default = False  # The user's settings name a model.
+        self._recent_models: list[str] = []  # Those last chosen in OpenCode itself.
+        self._summaries: set[str] = set()  # The ids of the messages that compact the conversation.
+        self._summaries_in_a_row = 0
 
     @property
     def grace_seconds(self) -> float:
@@ -84,15 +87,43 @@ class OpenCode(Acp):
         match message:
             case {"id": "warm-up"}:
                 return []
+            case {"type": "settings", "hasModel": has_model, "recent": list(recent), "mcp": servers}:
+                self._has_default, self._recent_models = has_model, recent
+                return announce_mcp(servers, "unless your settings deny them")
             case {"type": "step", "part": step, "own": own}:
-                self._last_reason = step["reason"] if own else self._last_reason
+                if own and step.get("messageID") not in self._summaries:
+                    self._last_reason, self._refusal, self._summaries_in_a_row = step["reason"], None, 0
                 return [*self._count(step), *self.remember()]
-            case {"type": "retry", "attempt": attempt, "message": why, "seconds": seconds}:
-                return [] if is_worth_waiting(attempt, seconds) else self.fail(events.Error(why, retry_seconds=seconds))
+            case {"type": "summary", "id": str(key)} if key not in self._summaries:
+                return self._on_summary(key)
+            case {"type": "retry", "message": why, "seconds": seconds}:
+                return [events.Retrying(why, retry_seconds=seconds)]
             case {"type": "refused", "error": error}:
                 self._refusal = _error(error)
-                return []
+                has_no_work_to_save = self._refusal.kind == "overflow" and self._last_reason is None
+                return self.fail(self._refusal) if has_no_work_to_save else []
+            case {"type": "tool_call" | "tool_result" | "tool_status"} if event := from_json(message):
+                return [event]
         return super().on_message(message)
+
+    def on_update(self, update: dict[str, Any]) -> list[Output]:
+        return [] if update.get("messageId") in self._summaries else super().on_update(update)
+
+    def choose_model(self, session: dict[str, Any]) -> list[Output]:
+        """Default to the model last chosen in OpenCode. Its ACP server would take a free one that may keep the data."""
+        _, current, offered = models_of(session)
+        if not (self.model or self._has_default):
+            self.model = next((model for model in self._recent_models if model in offered), None)
+            if not self.model and current and current.startswith("opencode/"):
+                return self.fail(events.Error(_NOT_CHOSEN.format(current), "fatal"))
+        return super().choose_model(session)
+
+    def _on_summary(self, key: str) -> list[Output]:
+        self._summaries.add(key)
+        self._summaries_in_a_row += 1
+        if self._summaries_in_a_row <= MAX_SUMMARIES:
+            return []
+        return self.fail(events.Error("The conversation does not fit even once it is compacted.", "overflow"))
 
     def is_running(self, call: dict[str, Any]) -> bool:
         return bool(call["status"] != "pending")
@@ -103,7 +134,7 @@ class OpenCode(Acp):
     def tool_result(self, call: dict[str, Any]) -> list[Output]:
         match super().tool_result(call), call:
             case [events.ToolResult(error=True) as result], _ if "rule which prevents you" in result.output:
-                return [result, events.Remark(one_line(call.get("title", call["firstTitle"])), denied=True)]
+                return [result, denial(call.get("title", call["firstTitle"]))]
             case [events.ToolResult() as result], {"rawOutput": {"metadata": {"exit": code}}} if code != 0:
                 return [dataclasses.replace(result, error=True)]
             case outputs, _:

@@ -2,7 +2,7 @@
 
 The model, the conversation and the sampling settings are chosen in `open`, never on the command line, so that a
 standby can serve any turn. Opening a session also makes pi read AGENTS.md, its skills and its settings afresh.
-The commands that switch off its retries and its compaction would rewrite the user's settings, so none is sent.
+The commands that change its retries and its compaction would rewrite the user's settings, so none is sent.
 """
 
 import dataclasses
@@ -12,27 +12,14 @@ from typing import Any
 from loopmode.agents.base import Abilities, Attachment, Command, Launch, Output, Send
 from loopmode.agents.framing import JsonLinesAdapter
 from loopmode.agents.models import resolve
+from loopmode.agents.pi_bridge import BRIDGE
 from loopmode.agents.text import TextStream
-from loopmode.agents.unattended import is_worth_waiting, never_a_command
+from loopmode.agents.unattended import NOT_DESTRUCTIVE, announce_mcp, denial, never_a_command, overage
 from loopmode.core import events
 from loopmode.core.text import one_line
 
-# An extension, for what RPC has no command for.
-BRIDGE = """\
-export default function (pi) {
-  let sampling;
-  pi.registerCommand("loop-sampling", { handler: async (json) => { sampling = JSON.parse(json); } });
-  pi.on("before_provider_request", ({ payload }, ctx) =>
-    sampling && ctx.model?.api === "openai-completions" ? { ...payload, ...sampling } : undefined);
-
-  // pi ignores Retry-After and leaves it out of its events.
-  pi.on("after_provider_response", ({ status, headers }, ctx) => {
-    if (status >= 400) ctx.ui.setStatus("loop-refused", JSON.stringify([status, Number(headers["retry-after"])]));
-  });
-
-  pi.on("session_before_compact", () => ({ cancel: true }));
-}
-"""
+_THINKING_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+_BILLED = "pi uses an Anthropic subscription's login, which Anthropic bills by the token, as extra usage."
 _DIALOGS = ("confirm", "select", "input", "editor")
 _WRITES = {"edit": True, "write": True, "read": False, "grep": False, "find": False, "ls": False}
 
@@ -54,12 +41,16 @@ class Pi(JsonLinesAdapter):
     allowed = "may edit files and run any command; it has no sandbox"
     install = "npm install -g @earendil-works/pi-coding-agent"
     login = "Run `pi` and type /login, or set your provider's API key."
+    minimum_version = "1.6.1"
+    takes_more_prompts = True
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._stderr = TextStream()
         self._booted = False
         self._model = launch.model
+        self._window = 0
+        self._delegating: set[str] = set()  # Calls that have made calls of their own.
         self._running = False
         self._has_worked = False
         self._unanswered = 0  # Prompts of which pi has not yet said whether they started a run or joined one.
@@ -77,6 +68,8 @@ class Pi(JsonLinesAdapter):
             flags += ["--no-tools", "--no-mcp", "--no-skills", "--no-context-files"]
         elif launch.skills:
             flags += ["--skill", str(launch.skills)]
+        if level := _without_level(launch.model or "")[1]:
+            flags += ["--thinking", level]
         return Command((*launch.words, *flags, *launch.extra_args), files={bridge: BRIDGE})
 
     def open(self) -> list[Output]:
@@ -112,12 +105,16 @@ class Pi(JsonLinesAdapter):
                 return [events.Thinking(text)]
             case {"type": "message_end", "message": {"role": "assistant"} as response}:
                 return self._on_model_response(response)
-            case {"type": "tool_execution_start"}:
-                return [events.ToolCall(message["toolCallId"], message["toolName"], message.get("args", {}))]
-            case {"type": "tool_execution_end"}:
-                return [_tool_result(message)]
+            case (
+                {"type": "message_end", "message": {"role": "toolResult", "usage": usage}}
+                | {"type": "entry_appended", "entry": {"type": "usage", "usage": usage}}
+                | {"type": "compaction_end", "result": {"usage": usage}}
+            ):
+                return _usage(usage)  # Of a subagent, of cache warming, or of a summary.
+            case {"type": "tool_execution_start" | "tool_execution_update" | "tool_execution_end"}:
+                return self._on_tool(message)
             case {"type": "auto_retry_start"}:
-                return [] if self._may_retry(message) else [self._ask("abort_retry")]
+                return self._on_retry(message)
             case {"type": "agent_settled"}:
                 self._running = False
                 return self._end_if_over()
@@ -159,10 +156,12 @@ class Pi(JsonLinesAdapter):
     def _choose_model(self, models: dict[str, Any]) -> list[Output]:
         if not models:
             return [events.Error("pi is not logged in to any provider.", "fatal"), events.End()]
-        found = resolve(self._model or "", list(models))
+        wanted = self._model or ""
+        is_listed = any(wanted in (name, model["id"]) for name, model in models.items())
+        found = resolve(wanted if is_listed else _without_level(wanted)[0], list(models))
         if isinstance(found, events.Error):
             return [found, events.End()]
-        self._model = found
+        self._model, self._window = found, models[found].get("contextWindow", 0)
         return [self._ask("set_model", provider=models[found]["provider"], modelId=models[found]["id"])]
 
     def _on_prompt_taken(self, response: dict[str, Any]) -> list[Output]:
@@ -179,23 +178,56 @@ class Pi(JsonLinesAdapter):
     def _on_model_response(self, response: dict[str, Any]) -> list[Output]:
         reason, (status, retry_seconds) = response["stopReason"], self._refusal
         self._refusal = None, None
+        spent = _usage(response.get("usage"))
+        if spent and self._window:
+            spent.append(events.ContextUse(response["usage"]["totalTokens"], self._window))
         self._ending = [events.End("length" if reason == "length" else "stop")]
         if reason in ("error", "aborted"):
             why = response.get("errorMessage") or f"pi's request ended as: {reason}"
             self._ending.insert(0, events.Error(why, status=status, retry_seconds=retry_seconds))
         else:
             self._has_worked = True
-        return [*_usage(response.get("usage")), events.MessageEnd()]
+        return [*spent, events.MessageEnd()]
 
-    def _may_retry(self, retry: dict[str, Any]) -> bool:
-        """Before the first response there is no turn to save."""
-        asked = self._ending[0].retry_seconds if isinstance(self._ending[0], events.Error) else None
-        return self._has_worked and is_worth_waiting(retry["attempt"], max(retry["delayMs"] / 1000, asked or 0))
+    def _on_tool(self, message: dict[str, Any]) -> list[Output]:
+        key, name = message["toolCallId"], message["toolName"]
+        match message:
+            case {"type": "tool_execution_start", "parentToolCallId": str(parent)}:
+                self._delegating.add(parent)
+                return [events.ToolStatus(parent, "waiting"), events.ToolCall(key, name, message.get("args", {}))]
+            case {"type": "tool_execution_start"}:
+                return [events.ToolCall(key, name, message.get("args", {}))]
+            case {"type": "tool_execution_end"}:
+                self._delegating.discard(key)
+                return [_tool_result(message)]
+        # An extension's tool that reports progress, as a subagent does, is not hung. A shell that prints may be.
+        return [] if name == "bash" or key in self._delegating else [events.ToolStatus(key, "running")]
+
+    def _on_retry(self, retry: dict[str, Any]) -> list[Output]:
+        """Let pi retry only work that is under way, and only if it waits as long as the provider asks."""
+        error, seconds = self._ending[0], retry["delayMs"] / 1000
+        if not (isinstance(error, events.Error) and self._has_worked) or (error.retry_seconds or 0) > seconds:
+            return [self._ask("abort_retry")]
+        return [events.Retrying(error.message, status=error.status, retry_seconds=error.retry_seconds)]
+
+    def _on_bridge(self, name: str, value: Any) -> list[Output]:
+        match name:
+            case "refused":
+                status, retry_seconds = value
+                self._refusal = status, retry_seconds
+            case "overage":
+                return overage(self.launch, value)
+            case "billed":
+                return [events.Announcement(_BILLED)]
+            case "mcp":
+                return announce_mcp(value, NOT_DESTRUCTIVE)
+            case "denied":
+                return [denial(value)]
+        return []
 
     def _on_extension(self, request: dict[str, Any]) -> list[Output]:
-        if request.get("statusKey") == "loop-refused":
-            status, retry_seconds = json.loads(request["statusText"])
-            self._refusal = status, retry_seconds
+        if request.get("statusKey", "").startswith("loop-"):
+            return self._on_bridge(request["statusKey"].removeprefix("loop-"), json.loads(request["statusText"]))
         if request["method"] not in _DIALOGS:
             return []
         declined = self.send({"type": "extension_ui_response", "id": request["id"], "cancelled": True})
@@ -203,6 +235,12 @@ class Pi(JsonLinesAdapter):
             declined,
             events.Remark(f"Declined a question from an extension: {one_line(str(request.get('title')))}"),
         ]
+
+
+def _without_level(model: str) -> tuple[str, str | None]:
+    """Split the thinking level off a name such as `provider/id:high`."""
+    name, _, level = model.rpartition(":")
+    return (name, level) if name and level in _THINKING_LEVELS else (model, None)
 
 
 def _model_name(model: dict[str, Any] | None) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from loopmode.agents import PRESETS
+from loopmode.agents.registry import PRESETS
 from loopmode.check.checker import Checker
 from loopmode.core.settings import Settings
 from loopmode.files.workspace import Workspace

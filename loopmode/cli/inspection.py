@@ -20,7 +20,7 @@ def inspect(
 
     It runs the detectors that watch a live turn, reports every alarm, and exits 0 whatever it finds.
     """
-    from loopmode.agents import PROTOCOLS
+    from loopmode.agents.registry import PROTOCOLS
     from loopmode.secrets.sources import masker
     from loopmode.store.layout import Layout
     from loopmode.views.inspect import Replay, print_account, print_json

@@ -1,4 +1,6 @@
-"""How long to wait after a failed turn. The answer is never "give up"."""
+"""How long to wait after a failed turn, and when repetition shows that a failure is permanent."""
+
+import re
 
 from loopmode.core.records import Failed, Failure
 from loopmode.core.settings import Settings
@@ -8,7 +10,11 @@ JITTER = 0.2
 RESET_MARGIN_SECONDS = 60  # A reset stated as 3:13 may come at any time in that minute.
 UNKNOWN_RESET_FACTOR = 12  # With no time to go by, the first probe waits this many times `backoff_base`.
 OVERFLOWS_TO_FATAL = 3
-_TOO_LARGE = "Shorten the goal, the goal file or the standing steering, or use a model with a larger context."
+REPEATS_TO_FATAL = 3
+FAILURES_TO_NOTIFY = 8  # In a row. With the default waits that is about ten minutes.
+SAME_SHARE = 0.8  # Of their words, for two messages to be the same refusal.
+_TOO_LARGE = "Use a model with a larger context, or shorten the goal, the goal file or the standing steering."
+_REPEATED = f"It failed in the same way {REPEATS_TO_FATAL} times. Run the agent by hand here to see what it needs."
 
 
 def doubled(base: float, times: int, ceiling: float) -> float:
@@ -20,6 +26,9 @@ def respond(state: State, failure: Failure, settings: Settings, *, iteration: in
     kind, fix, fallback_for = failure.kind, failure.fix, None
     if kind == "overflow" and state.overflow_streak + 1 >= OVERFLOWS_TO_FATAL:
         kind, fix = "fatal", _TOO_LARGE
+    repeats = _repeats(state.failure, failure) if state.error_streak else int(failure.unexplained)
+    if repeats >= REPEATS_TO_FATAL and not state.worked:
+        kind, fix = "fatal", _REPEATED
     wait = min(doubled(settings.backoff_base, state.error_streak, settings.backoff_max), settings.backoff_max)
     wait *= 1 + JITTER * jitter
     if state.turn and state.turn.role == "rescue":
@@ -44,7 +53,17 @@ def respond(state: State, failure: Failure, settings: Settings, *, iteration: in
         reset_at=failure.reset_at if kind == "limit" else None,
         fallback_for=fallback_for,
         fix=fix,
+        repeats=repeats,
     )
+
+
+def _repeats(last: Failed | None, failure: Failure) -> int:
+    """Count the times in a row that an unexplained failure has come. Its ids and times differ each time."""
+    if not failure.unexplained or last is None:
+        return int(failure.unexplained)
+    earlier, later = (set(re.findall(r"\b[^\W\d]+\b", it.message)) for it in (last, failure))
+    is_same = len(earlier & later) >= SAME_SHARE * max(len(earlier), len(later))
+    return last.repeats + 1 if is_same else 1
 
 
 def _limit_wait(state: State, failure: Failure, settings: Settings, now: float) -> float:

@@ -1,6 +1,7 @@
 """What an agent does during a turn, in one vocabulary: the `events` protocol.
 
-Every adapter translates into these, and transcripts are saved in them.
+Every adapter translates into these, and transcripts are saved in them. The last three only tell the turn's driver how
+to time the agent, and go no further.
 """
 
 from dataclasses import dataclass
@@ -90,4 +91,51 @@ class Remark:
     denied: bool = False
 
 
-Event = Text | Thinking | MessageEnd | ToolCall | ToolResult | Usage | Error | End | Ready | Conversation | Remark
+@dataclass(frozen=True, slots=True)
+class Announcement:
+    """Something about the agent's setup that the operator is told once in a run, however many turns repeat it."""
+
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Retrying:
+    """A request failed, and the agent means to send it again. The fields are those of `Error`."""
+
+    message: str
+    kind: FailureClass | None = None
+    status: int | None = None
+    reset_at: float | None = None
+    retry_seconds: float | None = None
+
+    @property
+    def error(self) -> Error:
+        """The turn's failure, if the retry is not awaited."""
+        return Error(self.message, self.kind, self.status, self.reset_at, self.retry_seconds)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolStatus:
+    """Corrects the assumption that a call runs from its `ToolCall` until the model speaks again. It may come first.
+
+    waiting     It is queued behind another call, or a subagent is doing its work. It has no clock.
+    running     Its clock starts now.
+    background  It goes on running while the model speaks.
+    """
+
+    id: str
+    state: Literal["waiting", "running", "background"]
+
+
+@dataclass(frozen=True, slots=True)
+class ContextUse:
+    """How much of the model's context window the conversation fills."""
+
+    tokens: int
+    window: int
+
+
+Event = (
+    Text | Thinking | MessageEnd | ToolCall | ToolResult | Usage | Error | End | Ready | Conversation | Remark
+    | Announcement | Retrying | ToolStatus | ContextUse
+)  # fmt: skip

@@ -29,6 +29,7 @@ RESCUE_AT, LADDER_PERIOD, HOPELESS_AT = 3, 5, 10
 AUDIT_EVERY = 8
 STUCK_DELAY_MAX_SECONDS, HOPELESS_DELAY_MAX_SECONDS = 60, 1800
 MAX_CONTINUATIONS = 3
+COMPACT_AT_SHARE = 0.7  # Of the model's window. A kept conversation needs room for one more turn.
 CHECK_ERRORS_TO_NOTIFY = 3
 WAITS_FOR_THE_CHECK = 12  # Over half an hour by default. After that the agent is told, in case it can repair it.
 BLOCKED_TO_NOTIFY = 2
@@ -182,6 +183,8 @@ def compaction_due(before: State, after: State) -> str | None:
         return "the context left no room for a reply"
     if after.overflow_streak > before.overflow_streak and before.conversation:
         return "the context is full"
+    if after.conversation and before.turn_end and (before.turn_end.context_share or 0) >= COMPACT_AT_SHARE:
+        return "the context is filling up"
     return None
 
 

@@ -11,7 +11,7 @@ from loopmode.attempt.attempt import judge
 from loopmode.attempt.job import Job, Result
 from loopmode.check.unseen import changed_unseen
 from loopmode.core import policy
-from loopmode.core.backoff import respond
+from loopmode.core.backoff import FAILURES_TO_NOTIFY, respond
 from loopmode.core.errors import Stopped
 from loopmode.core.measuring import Measurement
 from loopmode.core.records import Dropped, Failure, Iteration, TurnEnd, TurnStart
@@ -52,6 +52,8 @@ def log_failure(run: Run, failure: Failure, iteration: int) -> None:
     run.log.append(failed)
     if failed.kind == "fatal" and state.worked and not (state.failure and state.failure.kind == "fatal"):
         run.notice(f"This needs a person, and will be retried meanwhile: {failed.message} {failed.fix}", alert="fatal")
+    elif failed.kind == "transient" and run.state.error_streak == FAILURES_TO_NOTIFY:
+        run.notice(f"{FAILURES_TO_NOTIFY} turns in a row have failed, and it keeps trying: {failed.message}", "fatal")
 
 
 def _count_iteration(run: Run, turn: TurnStart, end: TurnEnd, current: str | None) -> str:

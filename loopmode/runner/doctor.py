@@ -10,12 +10,12 @@ from typing import Literal
 from loopmode.check.command import run_check
 from loopmode.core.errors import UsageError
 from loopmode.core.settings import Settings
-from loopmode.core.text import number, one_line
-from loopmode.files.git import require_git
+from loopmode.core.text import number
 from loopmode.files.worktree import work_folder
 from loopmode.notify import send
 from loopmode.process import spawn
 from loopmode.process.commands import Commands
+from loopmode.runner.requirements import checked_git, checked_sqlite
 from loopmode.sandbox.description import describe
 from loopmode.sandbox.sandbox import Sandbox
 from loopmode.secrets.sources import masker
@@ -23,13 +23,13 @@ from loopmode.steering.queue_file import stored_queue
 from loopmode.store import config, log
 from loopmode.store.layout import Layout
 from loopmode.store.templates import Templates
+from loopmode.turn.agent_version import checked_version
 from loopmode.turn.environment import Environment
 from loopmode.turn.probe import resolve_model
 from loopmode.turn.roles import AgentChoice, Roles, locate, require_abilities, roles_of
 from loopmode.turn.single import SingleTurns
 
 LOW_DISK_BYTES = 200_000_000
-VERSION_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ def examine(layout: Layout, flags: config.Values) -> Iterator[Finding]:
 
 
 def _findings(layout: Layout, flags: config.Values) -> Iterator[Finding]:
-    yield _finding("git", _git)
+    yield _finding("git", checked_git)
+    yield _finding("sqlite", checked_sqlite)
     yield _finding("disk", lambda: _disk(layout))
     yield _finding("state", lambda: _state(layout))
     try:
@@ -83,11 +84,6 @@ def _finding(name: str, look: Callable[[], str]) -> Finding:
         return Finding(name, "skipped", str(reason))
     except (UsageError, OSError) as error:
         return Finding(name, "failed", str(error))
-
-
-def _git() -> str:
-    require_git()
-    return shutil.which("git") or ""
 
 
 def _disk(layout: Layout) -> str:
@@ -129,18 +125,9 @@ def _agent(
     def version() -> str:
         if not choice.is_preset:
             raise _Skipped("a command is not run, since that might call a model")
-        output = bytearray()
-        spawn.run(
-            turns.spawner,
-            [*choice.words, "--version"],
-            cwd=environment.folder,
-            env=environment.inherited,
-            timeout=VERSION_SECONDS,
-            on_output=lambda piece: output.extend(piece.data if isinstance(piece, spawn.Stdout) else b""),
-        )
-        if not output.strip():
-            raise UsageError(f"`{choice.name} --version` printed nothing. Reinstall it: {choice.adapter.install}")
-        return one_line(output.decode(errors="replace"), 80)
+        if printed := checked_version(turns.spawner, environment, choice):
+            return printed
+        raise UsageError(f"`{choice.name} --version` printed nothing. Reinstall it: {choice.adapter.install}")
 
     def abilities() -> str:
         require_abilities(Roles(choice), settings)

@@ -78,6 +78,7 @@ class Run:
     single_turns: SingleTurns
     checkpoints: Checkpoints
     backups: dict[Path, bytes] = field(default_factory=dict)  # To write again if the data is deleted.
+    announced: set[str] = field(default_factory=set)  # What the agents have said of their setup.
     warned_of_budget: bool = False
     faults: int = 0  # Of the runner's own steps, in a row.
 

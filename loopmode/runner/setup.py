@@ -12,12 +12,12 @@ from loopmode.core.errors import UsageError
 from loopmode.core.goal import checked_goal
 from loopmode.core.settings import Settings
 from loopmode.core.state import RUNNING, State, died
-from loopmode.files.git import require_git
 from loopmode.files.worktree import require_relative
 from loopmode.notify import send
 from loopmode.prompt import goal_file
 from loopmode.runner import goals
 from loopmode.runner.recovery import stop_interrupted
+from loopmode.runner.requirements import checked_git, checked_sqlite
 from loopmode.sandbox.sandbox import require_sandbox
 from loopmode.secrets.masker import MASK
 from loopmode.secrets.sources import masker
@@ -89,7 +89,8 @@ def require_check(settings: Settings) -> None:
 
 def require_setup(layout: Layout, settings: Settings) -> str:
     """Check that a run can start, and return its agent. That is stored, so that installing another changes no run."""
-    require_git()
+    checked_git()
+    checked_sqlite()
     require_check(settings)
     require_sandbox(settings, layout.project)
     return checked_roles(settings, layout.project).main.agent

@@ -22,6 +22,7 @@ from loopmode.sandbox.description import describe
 from loopmode.store import inbox
 from loopmode.store.templates import Templates
 from loopmode.store.warnings import about_data
+from loopmode.turn.agent_version import require_version
 from loopmode.turn.probe import resolve_model
 from loopmode.turn.roles import AgentChoice, locate
 
@@ -68,11 +69,13 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
 
 
 def _validate_setup(run: Run) -> None:
-    """Find now what would otherwise be found at three in the morning: a broken prompt, or a typo in a model's name."""
+    """Find now what would otherwise be found at three in the morning: a broken prompt, an old agent, a wrong model."""
     if run.site.templates.overrides:
         state = replace(run.state, failure=Failed(iteration=0, kind="transient", message="", wait_seconds=0))
         builder = replace(prompt_builder(run), state=state, templates=Templates(run.layout.site))
         builder.prompt(policy.Plan(get_args(Reason)), run.delivery.queue, [])
+    for choice in run.roles.distinct():
+        require_version(run.single_turns.spawner, run.site.environment, choice)
     for choice in run.roles.distinct()[1:]:
         resolve_model(run.single_turns, run.site.environment, choice, run.settings, model=choice.model)
 

@@ -56,6 +56,9 @@ class TurnWatcher(AttemptListener):
             self._is_ready = True  # Not before, or the standby's boot would slow this process's own.
         elif isinstance(event, events.Remark):
             self._remark(event)
+        elif isinstance(event, events.Announcement) and event.message not in self._run.announced:
+            self._run.announced.add(event.message)
+            self.notice(event.message)
 
     def _remark(self, remark: events.Remark) -> None:
         if len(self._remarks) < MAX_REMARKS and remark.message not in self._remarks:

@@ -3,17 +3,21 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from loopmode.agents.base import Message
 from loopmode.core import events
 from loopmode.core.durations import show_duration
 from loopmode.core.policy import may_continue
-from loopmode.core.records import Alarm, Cut
+from loopmode.core.records import Alarm, Cut, Failure
 from loopmode.core.settings import Settings
 from loopmode.core.text import one_line
 from loopmode.store.templates import Templates
 from loopmode.stuck.guardian import EndTurn, Guardian, Steer
 from loopmode.turn.agent import Agent, without_placeholders
+from loopmode.turn.error_replies import provider_error
+from loopmode.turn.failures import classify
+from loopmode.turn.retries import Retries
 from loopmode.turn.tally import Tally
 from loopmode.turn.timers import RunningTool, Timers
 
@@ -42,6 +46,14 @@ class TurnListener:
         return False
 
 
+@dataclass(frozen=True)
+class _Pause:
+    """The agent has given up on a request, and is prompted to carry on at `until`."""
+
+    error: events.Error
+    until: float
+
+
 @dataclass
 class Turn:
     agent: Agent
@@ -60,6 +72,9 @@ class Turn:
         self.continuations = 0
         self._abilities = self.agent.adapter.abilities
         self._guardian = Guardian(can_steer=self._abilities.steers) if self.settings.guardian else None
+        self._retries = Retries(self.settings.retry_timeout)
+        self._pause: _Pause | None = None
+        self._told_of_retry = False
         self._ready = False
         self._cpu_when_silent: tuple[float, float] | None = None
 
@@ -77,14 +92,11 @@ class Turn:
                     self.timers.last_activity = time.monotonic()
                 if not self._over() and agent.exit_code is None:
                     self._enforce_deadlines(time.monotonic())
-            if self.cut:
-                agent.perform(agent.adapter.abort())
-            else:
-                self._await_exit(time.monotonic() + agent.adapter.grace_seconds)
+            self._finish()
 
     @property
     def can_steer(self) -> bool:
-        return self._abilities.steers and self._ready and not self._over()
+        return self._abilities.steers and self._ready and not self._pause and not self._over()
 
     def steer(self, message: Message) -> None:
         self._handle(self.agent.perform(self.agent.adapter.steer(message.text, message.attachments)))
@@ -93,11 +105,19 @@ class Turn:
         if not self._over():
             self.cut, self.cut_reason = cut, reason
 
-    def _await_exit(self, deadline: float) -> None:
-        """Give the agent time to exit by itself. It may report its spend on the way."""
-        while self.agent.exit_code is None and (left := deadline - time.monotonic()) > 0:
-            self.agent.child.close_input()
-            self._handle(self.agent.translate(self.agent.poll(left, ())))
+    def _finish(self) -> None:
+        """Let the agent tidy up and exit by itself. It may report its spend on the way."""
+        agent = self.agent
+        if self._pause and self.cut in (None, "timeout"):
+            self._fail(self._pause.error)
+        if self.cut:
+            self._handle(agent.perform(agent.adapter.abort()))
+        tidying = agent.adapter.close()
+        self._handle(agent.perform(tidying))
+        deadline = time.monotonic() + (agent.adapter.grace_seconds if tidying or not self.cut else 0)
+        while agent.exit_code is None and (left := deadline - time.monotonic()) > 0:
+            agent.child.close_input()
+            self._handle(agent.translate(agent.poll(left, ())))
 
     def _over(self) -> bool:
         return bool(self.cut or self.tally.end or (self._ready and self.prompt is None))
@@ -107,10 +127,13 @@ class Turn:
         for event in found:
             if self._over() and not isinstance(event, events.Usage | events.Conversation):
                 continue
-            if isinstance(event, events.End) and event.reason == "length" and self._continue():
+            if self._carries_on(event, now):
                 continue
             self.tally.add(event)
             self.timers.observe(event, now)
+            self._retries.observe(event)
+            if isinstance(event, events.ToolStatus | events.ContextUse):
+                continue
             self.listener.observe(event)
             if isinstance(event, events.Ready) and not self._ready:
                 self._ready = True
@@ -121,6 +144,67 @@ class Turn:
                 self.cut = "runaway"
             elif self._guardian:
                 self._guard(self._guardian, event)
+
+    def _carries_on(self, event: events.Event, now: float) -> bool:
+        """Deal with a failure or an end that the turn may outlive. Says whether the event is used up."""
+        match event:
+            case events.Retrying():
+                self._on_agents_retry(event.error, now)
+                return True
+            case events.Error() | events.End() if self._pause:
+                return True
+            case events.Error():
+                return self._pause_for(event, now)
+            case events.End("length"):
+                return self._continue()
+            case events.End("stop") if self.tally.reply_is_last and not self.tally.error:
+                message = provider_error(self.tally.reply, after_work=True)
+                return message is not None and self._pause_for(events.Error(message), now)
+        return False
+
+    def _on_agents_retry(self, error: events.Error, now: float) -> None:
+        failure, wait = self._assess(error)
+        if not self._retries.lets_agent_retry(error, failure, wait, now):
+            self._give_up(error)
+        elif self._retries.has_response and failure.kind != "overflow":
+            self._tell_of_retry(failure)
+
+    def _pause_for(self, error: events.Error, now: float) -> bool:
+        """Plan to prompt the agent again, if its failure will pass and its process keeps the conversation."""
+        adapter = self.agent.adapter
+        if not adapter.takes_more_prompts or self.agent.exit_code is not None or self.tally.error:
+            return False
+        failure, wait = self._assess(error)
+        if failure.kind == "overflow":
+            seconds = 0.0 if adapter.compacts_when_prompted and self._retries.may_prompt_after_overflow() else None
+        else:
+            seconds = self._retries.wait_before_prompting(error, failure, wait, now)
+        if seconds is None:
+            return False
+        self._pause = _Pause(error, now + seconds)
+        self._tell_of_retry(failure)
+        return True
+
+    def _assess(self, error: events.Error) -> tuple[Failure, float | None]:
+        """Return the error's class, and the seconds that it is said to last."""
+        now = datetime.now().astimezone()
+        failure = classify(error, now, self.settings)
+        return failure, None if failure.reset_at is None else max(0, failure.reset_at - now.timestamp())
+
+    def _tell_of_retry(self, failure: Failure) -> None:
+        if not self._told_of_retry:
+            self._told_of_retry = True
+            self.listener.notice(f"A request failed in mid-turn, and is being retried there: {failure.message}")
+
+    def _give_up(self, error: events.Error) -> None:
+        """End the turn while the agent is still retrying."""
+        self._handle(self.agent.perform(self.agent.adapter.abort()))
+        self._fail(error)
+
+    def _fail(self, error: events.Error) -> None:
+        for event in (error, events.End()):
+            self.tally.add(event)
+            self.listener.observe(event)
 
     def _send(self, message: Message) -> None:
         self._handle(self.agent.perform(self.agent.adapter.prompt(message.text, message.attachments)))
@@ -152,6 +236,13 @@ class Turn:
             )
         elif tool := self.timers.overdue_tool(now):
             self._kill(tool, now)
+        elif self._pause:
+            self.timers.last_activity = now
+            if now >= self._pause.until:
+                self._pause, self.tally.reply = None, ""
+                self._send(Message(self.templates.render("retry.md")))
+        elif error := self._retries.overdue(now):
+            self._give_up(error)
         elif self.agent.process_spec.pty and self.agent.child.awaits_input():
             self.cut_short("timeout", f"the agent is waiting for an answer to: {one_line(self.tally.reply[-120:])}")
         elif (silence := self.timers.silence(now)) >= 0.5 and self._works_unseen(silence, now):
@@ -176,7 +267,8 @@ class Turn:
         what = f"the tool call `{describe_call(tool.call)}` timed out (tool_timeout)"
         if not tool.killed and self.can_steer:
             self.steer(Message(self.templates.render("tool_timeout.md", limit=limit)))
-        if tool.killed or not self.agent.child.kill_tool(time.time() - (now - tool.started)):
+        since = time.time() - (now - tool.started)
+        if tool.killed or not self.agent.child.kill_tool(since, followed=tool.followed):
             self.cut_short("timeout", what)
             return
         tool.killed, tool.seconds = True, now - tool.started + KILLED_TOOL_SECONDS

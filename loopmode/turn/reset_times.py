@@ -36,9 +36,9 @@ def _part(pattern: str) -> re.Pattern[str]:
 
 _CUE = _part(
     r"reset(?:s|ting)?|retry|again|(?<![a-z])(?:renew|refresh|refill|replenish|restor|resum|lift|unlock)[a-z]{0,3}"
-    r"|\b(?:available|until|wait|back|cool-?down)\b|\|(?=\d{10})"
+    r"|\b(?:available|until|wait|back|cool-?down)\b|\|(?=\d{10})|将[在于]"
 )
-_PREPOSITION = _part(r"(?= (?:at|on|in) )")
+_BEFORE_A_TIME = _part(r"(?= (?:at|on|in) )|(?<!\d)(?=\d{4}-\d\d-\d\d[ T]\d)")
 _CLAUSE_END = _part(r"(?<![ap]\.m)(?<!\b[a-z]{3})\. |[;{}]")
 _EPOCH = _part(r"^\D{0,20}(1\d{9})(?:\d{3})?(?!\d)")
 _AMOUNT = (
@@ -69,7 +69,8 @@ _CLOCK = _part(
 _OFFSET = _part(r"^ ?\(?(?:UTC|GMT)? ?([-+])(\d\d?)(?::?(\d\d))?(?!\d)")
 _PLACE = re.compile(r"\b[A-Z][A-Za-z]{1,12}(?:/[A-Z][\w+-]{1,30}){1,2}", re.ASCII)
 _ABBREVIATION = _part(r"^[ ,(]{0,3}([a-z]{1,7})\b")
-_BEIJING = _part(r"usage limit reached for \d{1,3} hour")  # This provider states its own time, and no zone.
+# Chinese providers state their own time, and no zone.
+_BEIJING = _part(r"usage limit reached for \d{1,3} hour|[\u4e00-\u9fff]{4}")
 
 
 def read_reset(message: str, now: datetime) -> float | None:
@@ -77,7 +78,7 @@ def read_reset(message: str, now: datetime) -> float | None:
     message = " ".join(message.split())
     zone = timezone(timedelta(hours=8)) if _BEIJING.search(message) else now.tzinfo or UTC
     # With no cue, the time may be that of the message itself, so only one still to come counts.
-    uncued = (moment for moment in _times_after(_PREPOSITION, message, now, zone) if moment > now.timestamp())
+    uncued = (moment for moment in _times_after(_BEFORE_A_TIME, message, now, zone) if moment > now.timestamp())
     return next(chain(_times_after(_CUE, message, now, zone), uncued), None)
 
 

@@ -10,7 +10,9 @@ from loopmode.core.markers import ending_of, read_markers, without_echo
 from loopmode.core.records import Alarm, Failure, TurnEnd, TurnStart
 from loopmode.core.text import one_line, plain, some, tail
 from loopmode.turn.driver import Turn
-from loopmode.turn.failures import LOGIN_FIX, classify, provider_error
+from loopmode.turn.error_replies import provider_error
+from loopmode.turn.failures import classify
+from loopmode.turn.wordings import LOGIN_FIX
 
 LOGGED_REPLY_CHARACTERS = 1200
 Mask = Callable[[str], str]
@@ -44,6 +46,7 @@ def result_of(turn: Turn, reply: str, mask: Mask, *, start: TurnStart, changed_f
         continuations=turn.continuations,
         failure=failure,
         conversation=tally.conversation,
+        context_share=tally.context_share,
     )
 
 
@@ -66,12 +69,16 @@ def _error(turn: Turn, changed_files: bool) -> events.Error | None:
         return events.Error(turn.cut_reason, kind="transient") if turn.cut == "timeout" else None
     if tally.end is None and agent.exit_code is not None:
         return events.Error(f"the agent {_how_it_ended(agent.exit_code)}" + (f": {stderr[-1000:]}" if stderr else ""))
-    if changed_files or not turn.prompt:
+    if not turn.prompt:
+        return None
+    reply = tally.reply.strip() if tally.reply_is_last else ""
+    printed = reply or (stderr if agent.adapter.plain_text and not changed_files else "")
+    if message := provider_error(printed, after_work=changed_files):
+        return events.Error(message)
+    if changed_files:
         return None
     if tally.denied and len(tally.denied) >= tally.tool_calls:
         return events.Error(f"every command was denied: {some(tally.denied, 3)}", kind="fatal")
-    if agent.adapter.plain_text and (message := provider_error(tally.reply.strip() or stderr)):
-        return events.Error(message)
     if not tally.reply.strip() and not tally.tool_calls and tally.end != events.End("length"):
         return events.Error("the agent gave an empty reply and changed nothing", kind="transient")
     return None

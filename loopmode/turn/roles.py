@@ -6,8 +6,8 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from loopmode.agents import PRESETS, PROTOCOLS
 from loopmode.agents.base import Adapter
+from loopmode.agents.registry import PRESETS, PROTOCOLS, UNTESTED, UntestedAcp
 from loopmode.core.errors import UsageError
 from loopmode.core.records import Role
 from loopmode.core.settings import Settings
@@ -85,6 +85,8 @@ def _choice(agent: str, protocol: str | None) -> AgentChoice:
         raise UsageError(f'unknown protocol "{protocol}". Choose one of {", ".join(PROTOCOLS)}.')
     if agent in PRESETS:
         return AgentChoice(agent, PRESETS[agent], (agent,))
+    if agent in UNTESTED and protocol in (None, "acp"):
+        return AgentChoice(agent, UntestedAcp, tuple(UNTESTED[agent].split()))
     try:
         words = shlex.split(agent)
     except ValueError as error:
@@ -98,6 +100,8 @@ def locate(choice: AgentChoice, folder: Path) -> str:
     found = shutil.which(folder / program if "/" in program else program)
     if found:
         return str(Path(found).absolute())
+    if choice.adapter is UntestedAcp:
+        raise UsageError(f'agent "{choice.agent}" runs `{program}`, which is not on PATH. Install it or pass --agent.')
     if choice.is_preset:
         raise UsageError(f'agent "{program}" is not on PATH. Install it (`{choice.adapter.install}`) or pass --agent.')
     raise UsageError(

@@ -18,6 +18,7 @@ class Tally:
         self.model: str | None = None
         self.conversation: str | None = None
         self.spend = Spend()
+        self.context_share: float | None = None  # Of the model's window, at the last report.
         self.tool_calls = 0
         self.denied: list[str] = []
         self.error: events.Error | None = None
@@ -49,6 +50,8 @@ class Tally:
                 self.spend = add_spend(self.spend, event)
                 if event.output_tokens is not None:
                     self._last_output_tokens = event.output_tokens
+            case events.ContextUse(tokens, window) if window:
+                self.context_share = round(tokens / window, 3)
             case events.Ready(model):
                 self.model = model or self.model
             case events.Conversation(handle):

@@ -16,6 +16,8 @@ class RunningTool:
     started: float
     seconds: float
     killed: bool = False
+    background: bool = False
+    followed: bool = False  # Another call has started since, so not every younger process is this one's.
 
     @property
     def deadline(self) -> float:
@@ -28,19 +30,30 @@ class Timers:
         self.turn_deadline = now + settings.turn_timeout
         self.last_activity = now
         self.tools: dict[str, RunningTool] = {}
+        self._waiting: dict[str, events.ToolCall | None] = {}  # None until the call is announced.
         self._next_shell_seconds: float | None = None
 
     def observe(self, event: events.Event, now: float) -> None:
-        if isinstance(event, events.ToolCall):
-            tool = self.tools[event.id] = RunningTool(event, now, self._settings.tool_timeout)
-            if self._next_shell_seconds and _is_shell(event):
-                self._extend(tool, self._next_shell_seconds)
-                if not _runs_loop_timeout(event):
-                    self._next_shell_seconds = None
-        elif isinstance(event, events.ToolResult):
-            self.tools.pop(event.id, None)
-        elif isinstance(event, events.Text) and self.tools:
-            self.tools.clear()  # The model is speaking again, so a result that never showed is not awaited.
+        match event:
+            case events.ToolCall(key) if key in self._waiting:
+                self._waiting[key] = event
+            case events.ToolCall():
+                self._start(event, now)
+            case events.ToolStatus(key, "waiting"):
+                tool = self.tools.pop(key, None)
+                self._waiting.setdefault(key, tool.call if tool else None)
+            case events.ToolStatus(key, "running") if key in self.tools:
+                self.tools[key].started = now
+            case events.ToolStatus(key, "running") if call := self._waiting.pop(key, None):
+                self._start(call, now)
+            case events.ToolStatus(key, "background") if key in self.tools:
+                self.tools[key].background = True
+            case events.ToolResult(key):
+                self.tools.pop(key, None)
+                self._waiting.pop(key, None)
+            case events.Text() if self.tools:
+                # The model is speaking again, so a result that never showed is not awaited.
+                self.tools = {key: tool for key, tool in self.tools.items() if tool.background}
 
     def allow_next_shell_call(self, seconds: float) -> None:
         self._next_shell_seconds = seconds
@@ -60,6 +73,15 @@ class Timers:
         silences = [self.last_activity + idle / 2, self.last_activity + idle]
         deadlines = [self.turn_deadline, *([tool.deadline for tool in self.tools.values()] or silences)]
         return min((deadline - now for deadline in deadlines if deadline > now), default=0)
+
+    def _start(self, call: events.ToolCall, now: float) -> None:
+        for earlier in self.tools.values():
+            earlier.followed = True
+        tool = self.tools[call.id] = RunningTool(call, now, self._settings.tool_timeout)
+        if self._next_shell_seconds and _is_shell(call):
+            self._extend(tool, self._next_shell_seconds)
+            if not _runs_loop_timeout(call):
+                self._next_shell_seconds = None
 
     def _extend(self, tool: RunningTool, seconds: float) -> None:
         tool.seconds = max(tool.seconds, seconds)

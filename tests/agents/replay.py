@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from loopmode.agents import PROTOCOLS
 from loopmode.agents.base import CloseInput, Launch, Send
+from loopmode.agents.registry import PROTOCOLS
 
 TRACES = Path(__file__).with_name("traces")  # A folder for each protocol, of what real agents printed.
 

@@ -34,19 +34,19 @@ def test_discarded_edits_are_remarked_on_and_each_reply_is_paid_for_once():
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "ending"),
+    ("name", "sign", "ending"),
     [
-        ("bad-key", "fatal", "Incorrect API key provided"),
-        ("unknown-model", "fatal", "does not exist"),
-        ("throttled", None, "Please try again in 2s."),
-        ("usage-limit", None, "The usage limit has been reached"),
+        ("bad-key", 401, "Incorrect API key provided"),
+        ("unknown-model", 404, "does not exist"),
+        ("throttled", 429, "Please try again in 2s."),
+        ("usage-limit", 429, "The usage limit has been reached"),
         ("overflow", "overflow", "context window."),
     ],
 )
-def test_a_failure_that_exits_0_is_an_error_and_nothing_else(name, kind, ending):
+def test_a_failure_that_exits_0_is_an_error_and_nothing_else(name, sign, ending):
     error, end = replay("aider", trace("aider", name), code=0)
 
-    assert (error.kind, end) == (kind, events.End()) and error.message.endswith(ending)
+    assert (error.kind or error.status, end) == (sign, events.End()) and error.message.endswith(ending)
 
 
 @pytest.mark.parametrize("name", ["throttled", "timeout-in-mid-reply"])

@@ -89,6 +89,10 @@ def test_every_event_survives_being_saved():
         events.Ready("model"),
         events.Conversation("handle"),
         events.Remark("refused", denied=True),
+        events.Announcement("It may use mail."),
+        events.Retrying("busy", "transient", 503, 1e9, 2.5),
+        events.ToolStatus("1", "waiting"),
+        events.ContextUse(10, 100),
     ]
 
     assert {type(event) for event in every} == set(events.Event.__args__)

@@ -1,10 +1,18 @@
+import json
 from pathlib import Path
+
+import pytest
 
 from loopmode.agents.base import Attachment, Sampling
 from loopmode.core import events
 from tests.agents.replay import adapter, events_of, line, only, replay, sent, trace
 
 SETTLED = line(type="agent_settled")
+USAGE = {"input": 1, "cacheRead": 20, "cacheWrite": 300, "output": 4, "totalTokens": 325, "cost": {"total": 0.5}}
+
+
+def bridge(name, value):
+    return line(type="extension_ui_request", method="setStatus", statusKey=f"loop-{name}", statusText=json.dumps(value))
 
 
 def taken(disposition):
@@ -57,12 +65,49 @@ def test_its_own_retry_is_cancelled_and_the_error_is_final_only_once_it_settles(
     assert not only(events.Error, replay("pi", trace("pi", "retry-recovered")))
 
 
-def test_one_quick_retry_saves_a_turn_that_is_under_way():
+def test_work_under_way_is_retried_by_pi_unless_it_would_not_wait_long_enough():
     pi = running()
+    retry = line(type="auto_retry_start", attempt=1, delayMs=2000)
     pi.feed(responded("toolUse") + responded("error", errorMessage="502"))
+    assert pi.feed(retry) == [events.Retrying("502")]
 
-    assert pi.feed(line(type="auto_retry_start", attempt=1, delayMs=2000)) == []
-    assert sent(pi.feed(line(type="auto_retry_start", attempt=2, delayMs=4000)))[0]["type"] == "abort_retry"
+    pi.feed(bridge("refused", [429, 30]) + responded("error", errorMessage="429"))
+    assert sent(pi.feed(retry))[0]["type"] == "abort_retry"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"type": "message_end", "message": {"role": "toolResult", "usage": USAGE}},
+        {"type": "entry_appended", "entry": {"type": "usage", "kind": "cache_warm", "usage": USAGE}},
+        {"type": "compaction_end", "result": {"usage": USAGE}},
+    ],
+)
+def test_spend_outside_the_models_responses_counts(message):
+    assert replay("pi", line(**message)) == [events.Usage(321, 4, 0.5)]
+
+
+def test_a_tool_that_reports_progress_or_makes_calls_is_not_hung_and_a_shell_may_be():
+    def tool(stage, name, **fields):
+        return replay("pi", line(type=f"tool_execution_{stage}", toolCallId="1", toolName=name, **fields))
+
+    assert tool("update", "subagent") == [events.ToolStatus("1", "running")]
+    assert tool("update", "bash") == []
+    assert tool("start", "bash", parentToolCallId="0")[0] == events.ToolStatus("0", "waiting")
+
+
+def test_paid_overage_is_a_limit():
+    assert replay("pi", bridge("overage", 2e9))[0].kind == "limit"
+
+
+@pytest.mark.parametrize(("model", "chosen"), [("mock/m:high", "m"), ("mock/tagged:low", "tagged:low")])
+def test_a_thinking_level_is_no_part_of_a_models_name_unless_the_list_says_so(model, chosen):
+    pi, models = adapter("pi", model=model), [{"provider": "mock", "id": name} for name in ("m", "tagged:low")]
+
+    [request] = sent(pi.feed(line(type="response", id="get_available_models", success=True, data={"models": models})))
+
+    assert request["modelId"] == chosen
+    assert pi.command("").argv[-2:] == ("--thinking", model.rpartition(":")[2])
 
 
 def test_a_limit_carries_the_header_that_pi_hides():
@@ -72,9 +117,7 @@ def test_a_limit_carries_the_header_that_pi_hides():
 
 
 def test_cached_input_counts():
-    usage = {"input": 1, "cacheRead": 20, "cacheWrite": 300, "output": 4, "totalTokens": 325, "cost": {"total": 0.5}}
-
-    assert replay("pi", responded("stop", usage=usage)) == [events.Usage(321, 4, 0.5), events.MessageEnd()]
+    assert replay("pi", responded("stop", usage=USAGE)) == [events.Usage(321, 4, 0.5), events.MessageEnd()]
 
 
 def test_steering_that_just_misses_the_run_holds_the_end_back_until_it_is_answered():

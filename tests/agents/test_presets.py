@@ -1,4 +1,4 @@
-"""Claude Code, Codex, OpenCode and Gemini CLI on what they really printed, and the parts that they share."""
+"""The presets but pi and aider on what they really printed, and the parts that they share."""
 
 from pathlib import Path
 
@@ -6,15 +6,28 @@ import pytest
 
 from loopmode.agents.meter import Meter
 from loopmode.agents.models import complete
-from loopmode.core.events import Conversation, End, Error, Ready, Remark, ToolCall, ToolResult, Usage
+from loopmode.core.events import (
+    Announcement,
+    Conversation,
+    End,
+    Error,
+    Ready,
+    Remark,
+    Retrying,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 from loopmode.turn.tally import Tally
-from tests.agents.replay import adapter, events_of, only, replay, sent, trace
+from tests.agents.replay import adapter, events_of, only, sent, trace
 
-FOUR = ("claude", "codex", "opencode", "gemini")
+SIX = ("claude", "codex", "opencode", "gemini", "copilot", "qwen")
 
 
 def played(agent, name):
-    return replay(agent, trace(agent, name))
+    reader = adapter(agent)
+    reader.prompt("Work")
+    return events_of(reader.feed(trace(agent, name)))
 
 
 def tally(events):
@@ -24,7 +37,7 @@ def tally(events):
     return total
 
 
-@pytest.mark.parametrize("agent", FOUR)
+@pytest.mark.parametrize("agent", SIX)
 def test_each_call_and_each_token_counts_once_and_the_reply_is_the_last_message(agent):
     events = played(agent, "edit")
     total, (write, shell) = tally(events), only(ToolCall, events)
@@ -43,7 +56,7 @@ def test_each_call_and_each_token_counts_once_and_the_reply_is_the_last_message(
 @pytest.mark.parametrize(
     ("agent", "name", "kind", "status"),
     [
-        ("claude", "bad-key", "fatal", 401),
+        ("claude", "bad-key", None, 401),
         ("claude", "unknown-model", "fatal", 404),
         ("claude", "overflow", "overflow", 400),
         ("claude", "subscription-limit", "limit", 429),
@@ -61,26 +74,29 @@ def test_each_call_and_each_token_counts_once_and_the_reply_is_the_last_message(
         ("gemini", "unknown-model", None, 404),
         ("gemini", "overflow", None, 400),
         ("gemini", "usage-limit", None, 429),
+        ("copilot", "bad-key", None, 401),
+        ("copilot", "usage-limit", None, 429),
+        ("qwen", "usage-limit", None, 429),
     ],
 )
-def test_a_failure_carries_its_typed_fields_and_ends_the_turn(agent, name, kind, status):
+def test_a_failure_carries_its_typed_fields_and_only_an_error_ends_the_turn(agent, name, kind, status):
     events = played(agent, name)
-    error = only(Error, events)[0]
+    error = only(Error | Retrying, events)[0]
 
     assert (error.kind, error.status) == (kind, status)
-    assert events[events.index(error) + 1] == End()
+    assert (events[events.index(error) + 1 :][:1] == [End()]) == isinstance(error, Error)
 
 
 def test_a_limit_carries_its_reset():
     assert only(Error, played("claude", "subscription-limit"))[0].reset_at > 1e9
     assert only(Error, played("claude", "overage"))[0].reset_at > 1e9
-    assert only(Error, played("opencode", "usage-limit"))[0].retry_seconds == pytest.approx(3600, abs=5)
+    assert only(Retrying, played("opencode", "usage-limit"))[0].retry_seconds == pytest.approx(3600, abs=5)
 
 
-def test_overage_that_is_allowed_is_only_remarked_on():
+def test_overage_that_is_allowed_is_only_announced():
     events = events_of(adapter("claude", allow_overage=True).feed(trace("claude", "overage")))
 
-    assert not only(Error, events) and "overage" in only(Remark, events)[0].message
+    assert not only(Error, events) and "overage" in only(Announcement, events)[0].message
 
 
 def test_one_quick_retry_is_left_to_the_agent():
@@ -132,10 +148,11 @@ def test_a_lost_conversation_is_replaced(agent):
 
 def test_history_that_is_replayed_on_resuming_gives_no_events():
     recording = trace("gemini", "resumed-outage")
-    events = events_of(adapter("gemini", keep=True, conversation="earlier\n0").feed(recording))
+    session = "7998530c-85ee-4016-b591-6069db076d08"
+    events = events_of(adapter("gemini", keep=True, conversation=f"{session}\n0").feed(recording))
 
     assert b"Remember this." in recording
-    assert [type(event) for event in events] == [Conversation, Ready, Error, End]
+    assert [type(event) for event in events] == [Conversation, Ready, Retrying, Retrying]
 
 
 @pytest.mark.parametrize("agent", ["codex", "opencode", "gemini"])
@@ -145,12 +162,15 @@ def test_a_standby_suits_any_model_and_conversation(agent):
     assert (one.command(""), one.boot()) == (other.command("Go."), other.boot())
 
 
-@pytest.mark.parametrize("agent", FOUR)
+@pytest.mark.parametrize("agent", SIX)
 def test_no_variable_of_the_users_is_replaced(agent):
     ours = adapter(agent).command("").env
     theirs = dict.fromkeys(ours, "mine") | {"OPENCODE_CONFIG": "mine"}
 
-    assert adapter(agent, environment=theirs).command("").env == {}
+    env = dict(adapter(agent, environment=theirs).command("").env)
+
+    assert env.pop("NODE_OPTIONS", "mine").split()[0] == "mine"
+    assert env == {}
 
 
 def test_the_plugin_joins_the_users_own_configuration():

@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from loopmode.agents import PROTOCOLS
 from loopmode.agents.events import from_json, to_json
+from loopmode.agents.registry import PROTOCOLS
 from loopmode.core.events import Ready, Text
 from tests.agents.replay import TRACES, adapter, events_of, only, replay
 

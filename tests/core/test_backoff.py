@@ -121,3 +121,26 @@ def test_a_week_of_outages_limits_and_stuck_turns_never_spins_and_never_ends(see
         run.now = max(run.now, run.state.wake_at or 0) + 600
         run.work(check("fail", run.state.best_score + 1))
     assert min(later - earlier for earlier, later in zip(attempts, attempts[30:], strict=False)) > 300
+
+
+def unexplained(message):
+    return Failure("transient", message, unexplained=True)
+
+
+def test_the_third_like_refusal_ends_a_start_though_its_ids_differ():
+    run = Simulation()
+    kinds = [run.fail(unexplained(f"400 Not in this region (request req_{key})")).kind for key in ("a1", "b2", "c3")]
+
+    assert kinds == ["transient", "transient", "fatal"]
+    assert run.ending.exit_code == 2 and "Not in this region" in run.ending.reason
+
+
+def test_refusals_that_differ_or_follow_a_working_turn_are_retried():
+    varied, interrupted, working = Simulation(), Simulation(), Simulation()
+    working.turn()
+    for message in ("No such region", "Bad header", "No such region", "Bad header"):
+        varied.fail(unexplained(message))
+        interrupted.fail(unexplained("No")), interrupted.fail(OUTAGE)
+        working.fail(unexplained("No"))
+
+    assert {run.state.failure.kind for run in (varied, interrupted, working)} == {"transient"}

@@ -6,7 +6,7 @@
 
 import pytest
 
-from loopmode.agents import PRESETS
+from loopmode.agents.registry import PRESETS
 from tests.real.harness import AgentProject
 from tests.real.server import ModelServer
 

@@ -6,6 +6,12 @@ A module in `setups/`, named after the preset, gives:
 and, only if the default does not suit it:
     is_main(request)          whether a request is a step of the work; by default, whether it offers tools
     creating(name, content, say)   see the method of that name
+    subagent(task)            the call that hands `task` to a subagent, as (tool, arguments)
+    is_subagents(request)     whether the subagent sent it; by default, if it lacks the user's goal
+    AWAITING_SUBAGENT         the step with which the agent waits for one, if that call returns at once
+    SUBAGENTS_LAST_STEP       how a subagent ends, if not with plain text
+    WINDOW_TOKENS             the context window that the agent takes the first model to have, if not 128,000
+    add_mcp_server(project, name, command)   declares a server, and returns a function from a tool's name to its call
     UNSEEN_RETRIES            how often it retries a server error before it shows any sign of it
     ESTIMATES_TOKENS          true if it counts tokens itself and ignores the server's figures
 """
@@ -13,7 +19,7 @@ and, only if the default does not suit it:
 import importlib
 from pathlib import Path
 
-from loopmode.agents import PRESETS
+from loopmode.agents.registry import PRESETS
 from tests.real.script import Step
 from tests.support.project import Project, wait_for
 
@@ -39,12 +45,15 @@ class AgentProject(Project):
         for program in ("node", name):
             (self.bin / program).symlink_to(installed(program))
         self.env["DO_NOT_TRACK"] = "1"
+        self.cache = base.parent / "cache"  # Shared by the tests, since some agents are slow to fill it.
+        self.cache.mkdir(exist_ok=True)
+        self.env |= {"XDG_CACHE_HOME": str(self.cache), "NODE_COMPILE_CACHE": str(self.cache / "node")}
         self.setup.configure(self, server.url)
         server.is_main = getattr(self.setup, "is_main", server.is_main)
 
     def start(self, *args, goal="Create hello.txt", code=0):
         """`loop start` with this agent, to its end."""
-        return self.loop("start", goal, *self.flags, *args, code=code, timeout=240)
+        return self.loop("start", goal, *self.flags, *args, code=code, timeout=120)
 
     def launch(self, *args, goal="Create hello.txt"):
         """The same, in the background."""
@@ -55,6 +64,9 @@ class AgentProject(Project):
         if hasattr(self.setup, "creating"):
             return self.setup.creating(name, content, say)
         return Step(write=(str(self.path / name), content)), Step(say)
+
+    def notices(self):
+        return "\n".join(self.column("message", "notice"))
 
     def served_as(self, index):
         """The name under which the server sees one of `models`."""

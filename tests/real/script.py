@@ -1,24 +1,31 @@
 """What the scripted model is told to do, and what it remembers of each request."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-INPUT_TOKENS, OUTPUT_TOKENS = 100, 20  # What every reply claims to have used.
+INPUT_TOKENS, OUTPUT_TOKENS = 100, 20  # What a reply claims to have used.
 LIMIT_SECONDS = 3600  # Until a usage limit resets.
 
-Fault = Literal["throttle", "limit", "server", "key", "overflow", "model"]
+UNKNOWN_REFUSAL = "The moon is in the wrong phase for this deployment"
+
+Fault = Literal["throttle", "limit", "server", "key", "overflow", "model", "unknown"]
 
 
 @dataclass(frozen=True)
 class Step:
-    """One reply. It makes one tool call at most, through whichever tool of that kind the agent offers."""
+    """One reply. It makes its tool call through whichever tool of that kind the agent offers."""
 
     text: str = ""
     shell: str | None = None
     write: tuple[str, str] | None = None  # The absolute path of a new file, and its content.
     call: tuple[str, dict] | None = None  # Any other tool: its name and arguments.
     error: Fault | None = None
+    refusal: tuple[int, str] | None = None  # A status and a message, in place of those of `error`.
+    retry_seconds: int = 2  # What a throttle asks for.
+    input_tokens: int = INPUT_TOKENS
+    headers: dict = field(default_factory=dict)
+    second_shell: str | None = None  # One more call in the same reply, on the Anthropic API.
     length: bool = False  # Ends at the output limit.
     repeat: int = 1  # Times that `text` is streamed.
     delay: float = 0  # Seconds before the reply begins.
@@ -36,6 +43,7 @@ class Request:
     tools: list[str]
     main: bool  # It is a step of the agent's work, not a side request for a title or a summary.
     step: Step | None = None
+    input_tokens: int = 0  # What its reply claims.
     bytes_sent: int = 0
     characters_sent: int = 0  # Of the reply's text.
     finished: float | None = None  # When the reply was complete.
@@ -70,7 +78,7 @@ def _shell_calls(command):
     return {
         "Bash": {"command": command},
         "bash": {"command": command, "description": "Run a command"},
-        "exec_command": {"cmd": command, "yield_time_ms": 30_000},
+        "exec": script("exec_command", {"cmd": command, "yield_time_ms": 30_000}),
         "run_shell_command": {"command": command},
     }
 
@@ -82,6 +90,11 @@ def _write_calls(path, content):
         "Write": {"file_path": path, "content": content},
         "write": {"path": path, "filePath": path, "content": content},  # Two agents share this name.
         "write_file": {"file_path": path, "content": content},
-        "apply_patch": patch,
-        "exec_command": {"cmd": f"apply_patch <<'PATCH'\n{patch}PATCH"},
+        "create": {"path": path, "file_text": content},
+        "exec": script("apply_patch", patch),
     }
+
+
+def script(tool, arguments):
+    """The input of Codex's `exec` tool, through which its models reach their other tools."""
+    return f'// @exec: {{"yield_time_ms": 60000}}\ntext(await tools.{tool}({json.dumps(arguments)}))'

@@ -28,6 +28,7 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Exchange)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.window = None  # Bytes. A larger request is refused as an overflow, and uses up no step.
+        self.counts_tokens = False  # Replies report a token for every four bytes of the request.
         self.is_main = lambda request: bool(request.tools)
         self.side = Step("A side reply.")  # The answer to any request that is not main. It may be a function too.
         self.received = []
@@ -64,6 +65,7 @@ class ModelServer(ThreadingHTTPServer):
             else:
                 step = self.side
         request.step = step(request) if callable(step) else step
+        request.input_tokens = request.size // 4 if self.counts_tokens else request.step.input_tokens
         return request
 
 
@@ -103,13 +105,13 @@ class _Exchange(BaseHTTPRequestHandler):
     def _answer(self, request, wire):
         step = request.step
         self._wait(step.delay)
-        if step.error and (refusal := wire.refusal(step.error)):
+        if step.error and (refusal := wire.refusal(step)):
             request.bytes_sent = self._send_json(*refusal)
         elif not request.body.get("stream") and "streamGenerate" not in self.path:
             request.characters_sent = len(step.text)
             request.bytes_sent = self._send_json(200, {}, wire.whole(request, step.text))
         else:
-            self._begin(200, {"content-type": "text/event-stream", "connection": "close"})
+            self._begin(200, {"content-type": "text/event-stream", "connection": "close", **step.headers})
             for event in wire.stream(request, self._pieces(request), tool_call(step, request.tools)):
                 name = f"event: {event['type']}\n" if wire.named_events else ""
                 data = event if isinstance(event, str) else json.dumps(event)

@@ -1,6 +1,6 @@
-"""Every agent hands each failure to `loop` at once, and `loop` owns the waiting."""
+"""Every agent hands a failure of the first request to `loop` at once, and `loop` owns the waiting."""
 
-from tests.real.script import Step
+from tests.real.script import UNKNOWN_REFUSAL, Step
 from tests.support.project import wait_for
 
 DONE_WHEN_CREATED = ("--check", "test -e hello.txt", "--until-done", "--max", 2)
@@ -78,3 +78,19 @@ def test_stop_in_mid_turn_leaves_no_process(agent, server):
     assert runner.wait(60) == 0
     assert not agent.processes()
     assert agent.status()["phase"] == "stopped"
+
+
+def test_an_unknown_refusal_ends_the_start_at_its_third_time_with_the_providers_words(agent, server):
+    server.play(Step(error="unknown"))
+
+    done = agent.start(code=2)
+
+    assert UNKNOWN_REFUSAL in " ".join((done.stdout + done.stderr).split())
+    assert agent.column("class", "error") == ["transient", "transient", "fatal"]
+
+
+def test_the_providers_words_outrank_a_status_that_means_a_bad_key(agent, server):
+    server.play(Step(error="unknown", refusal=(403, "You've reached your usage limit for this billing cycle.")))
+    agent.launch()
+
+    assert wait_for(lambda: agent.log("error"), 120)[0]["class"] == "limit"

@@ -1,4 +1,4 @@
-"""The traps that are special to Claude Code, Codex, OpenCode and Gemini CLI, and the generic ACP adapter."""
+"""The traps that are special to each preset but pi and aider, and to the generic ACP adapter."""
 
 import base64
 import json
@@ -7,18 +7,14 @@ from contextlib import closing
 
 import pytest
 
-from tests.real.script import INPUT_TOKENS, Step
+from tests.real.script import INPUT_TOKENS, Step, script
 from tests.real.test_standby import booted_standby
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-all_four = pytest.mark.only("claude", "codex", "opencode", "gemini")
+all_six = pytest.mark.only("claude", "codex", "opencode", "gemini", "copilot", "qwen")
 
 
-def notices(agent):
-    return "\n".join(agent.column("message", "notice"))
-
-
-@all_four
+@all_six
 def test_an_image_is_shown_and_a_checkpoint_is_written_without_tools(agent, server):
     (agent.base / "dot.png").write_bytes(base64.b64decode(PIXEL))
     server.play(*agent.creating("hello.txt"))
@@ -33,11 +29,11 @@ def test_an_image_is_shown_and_a_checkpoint_is_written_without_tools(agent, serv
 
     assert PIXEL[:20] in server.requests[0].text
     [writer] = server.received[worked:]
-    assert [name for name in writer.tools if "user_input" not in name] == []
+    assert set(writer.tools) <= set(getattr(agent.setup, "TOOLS_IT_ALWAYS_HAS", ()))
     assert "The greeting exists" in agent.loop("prompt").stdout
 
 
-@all_four
+@all_six
 def test_a_token_budget_is_enforced_in_mid_turn(agent, server):
     server.play(lambda request: Step(shell=f"echo {request.number} > {request.number}.txt; sleep 0.3"))
 
@@ -47,7 +43,7 @@ def test_a_token_budget_is_enforced_in_mid_turn(agent, server):
     assert len(server.requests) <= 6
 
 
-@pytest.mark.only("codex", "opencode")
+@pytest.mark.only("codex", "opencode", "copilot")
 def test_a_reply_that_was_cut_is_known(agent, server):
     server.play(Step("The first half", length=True))
 
@@ -56,7 +52,7 @@ def test_a_reply_that_was_cut_is_known(agent, server):
     assert agent.column("truncated", "turn_end")[0]
 
 
-@pytest.mark.only("codex", "gemini")
+@pytest.mark.only("gemini")
 def test_part_of_a_models_name_will_do_unless_it_is_ambiguous(agent, server):
     part, whole, ambiguous = agent.setup.PARTS_OF_NAMES
 
@@ -76,7 +72,7 @@ def test_any_command_runs_but_for_what_the_user_wants_to_be_asked_about(agent, s
 
     assert agent.column("files") == [["a.txt"]]
     assert agent.git("tag") == ""
-    assert "denied: git tag v1" in notices(agent)
+    assert "denied: git tag v1" in agent.notices()
     assert not list(agent.home.glob(".claude/projects/*/*.jsonl"))
 
 
@@ -91,7 +87,7 @@ def test_the_sandbox_is_on_and_lets_commits_and_notes_through(agent, server, fla
     assert "From inside" in agent.git("log", "--all", "--format=%s")
     assert "Use tabs" in agent.loop("prompt").stdout
     assert not (agent.home / "outside").exists()
-    assert "denied: touch ~/outside" in notices(agent)
+    assert "denied: touch ~/outside" in agent.notices()
     assert not list(agent.home.glob(".codex/sessions/**/*.jsonl"))
 
 
@@ -118,7 +114,7 @@ def test_the_users_rules_stand_and_one_session_is_left_in_their_list(agent, serv
     agent.start("--max", 2)
 
     assert agent.git("tag") == ""
-    assert "denied: git tag v1" in notices(agent)
+    assert "denied: git tag v1" in agent.notices()
     assert len(server.received) == 5, "it asked for a title"
     with closing(sqlite3.connect(agent.home / ".local/share/opencode/opencode.db")) as database:
         assert database.execute("SELECT count(*) FROM session").fetchone() == (1,)
@@ -152,3 +148,34 @@ def test_the_generic_protocol_chooses_a_model_grants_permission_and_resumes(agen
     assert agent.column("tool_calls") == [1, 1]
     assert {request.model for request in server.requests} == {"gemini-2.5-pro"}
     assert "the first content" in server.requests[-1].text
+
+
+@pytest.mark.only("claude")
+def test_a_queued_call_has_a_clock_of_its_own(agent, server):
+    server.play(Step(shell="sleep 3; touch a.txt", second_shell="sleep 3; touch b.txt"), Step("Done."))
+
+    agent.start("--max", 1, "--set", "tool_timeout=5")
+
+    assert agent.column("files") == [["a.txt", "b.txt"]]
+
+
+@pytest.mark.only("codex")
+def test_a_command_left_running_times_out_alone(agent, server):
+    left_running = Step("Starting.", call=("exec", script("exec_command", {"cmd": "sleep 600", "yield_time_ms": 250})))
+    server.play(left_running, Step("Meanwhile.", shell="sleep 3; touch a.txt", delay=3), Step("Done."))
+
+    agent.start("--max", 1, "--set", "tool_timeout=5")
+
+    assert "`shell sleep 600` timed out" in agent.notices()
+    assert agent.column("files") == [["a.txt"]]
+
+
+@pytest.mark.only("opencode")
+def test_a_subagent_may_read_outside_the_project(agent, server):
+    (agent.home / "note.txt").write_text("From outside\n")
+    read = Step(call=("read", {"filePath": str(agent.home / "note.txt")}))
+    server.play(Step(call=agent.setup.subagent("Look")), read, Step("Done."))
+
+    agent.start("--max", 1, "--set", "tool_timeout=20")
+
+    assert "From outside" in server.requests[2].text

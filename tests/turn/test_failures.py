@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from loopmode.core.events import Error
 from loopmode.core.settings import Settings
-from loopmode.turn import failures
-from loopmode.turn.failures import classify, provider_error
+from loopmode.turn import failures, wordings
+from loopmode.turn.error_replies import provider_error
+from loopmode.turn.failures import classify
 from loopmode.turn.reset_times import read_reset
 
 NOW = datetime(2026, 6, 10, 12, tzinfo=ZoneInfo("Europe/Berlin"))  # A Wednesday, 10:00 UTC.
@@ -78,7 +79,7 @@ TRANSIENT = [
     "Error: 503 Service Unavailable, try again in 5 minutes",
 ]
 FATAL = {
-    failures.LOGIN_FIX: [
+    wordings.LOGIN_FIX: [
         "Not logged in · Please run /login",
         "Invalid API key",
         "OAuth token has expired",
@@ -94,16 +95,16 @@ FATAL = {
         "Your API key has expired",
         "Error: exited with code 1: 401 {}",
     ],
-    failures.BILLING_FIX: [
+    wordings.BILLING_FIX: [
         "Credit balance is too low",
         "insufficient_quota",
         "429 You exceeded your current quota, please check your plan and billing details. (insufficient_quota)",
         "429 Extra usage is required for long context requests.",
     ],
-    failures.MODEL_FIX: ["There's an issue with the selected model", "Error: The model `gpt-9.1` does not exist"],
-    failures.ROOT_FIX: ["Error: this option cannot be used with root/sudo privileges"],
-    failures.NESTED_FIX: ["Error: Claude Code cannot be launched inside another Claude Code session"],
-    failures.TRUST_FIX: ["Not inside a trusted directory", "not running in a trusted directory"],
+    wordings.MODEL_FIX: ["There's an issue with the selected model", "Error: The model `gpt-9.1` does not exist"],
+    wordings.ROOT_FIX: ["Error: this option cannot be used with root/sudo privileges"],
+    wordings.NESTED_FIX: ["Error: Claude Code cannot be launched inside another Claude Code session"],
+    wordings.TRUST_FIX: ["Not inside a trusted directory", "not running in a trusted directory"],
 }
 OVERFLOW = [
     "Prompt is too long",
@@ -298,3 +299,59 @@ def test_any_message_is_classified(words, retry_seconds):
     assert found.message
     assert bool(found.fix) == (found.kind == "fatal")
     assert found.reset_at is None or abs(found.reset_at - NOW.timestamp()) < 400 * DAY
+
+
+@pytest.mark.parametrize(
+    ("message", "status", "kind"),
+    [
+        ("You've reached your weekly (7-day) usage limit.", 403, "limit"),
+        ("Key limit exceeded (total limit).", 403, "limit"),
+        ("Too many concurrent requests", 403, "transient"),
+        ("The service is temporarily unavailable", 404, "transient"),
+        ("余额不足或无可用资源包,请充值。", 429, "fatal"),
+        ("您的账户已达到速率限制", 429, "transient"),
+        ("Your prepayment credits are depleted.", 429, "fatal"),
+        ("Quota exceeded for metric: free_tier_requests, limit: 0. Please retry in 53s.", 429, "fatal"),
+        ("Usage credits required for 1M context", 429, "fatal"),
+        ("model requires more system memory (20 GiB) than is available", 500, "fatal"),
+        ("tools param requires --jinja flag", 500, "fatal"),
+        ("Your request exceeded model token limit: 262144 (requested: 290000)", 400, "overflow"),
+        ("invalid params, context window exceeds limit", 400, "overflow"),
+        ("Range of input length should be [1, 258048]", 400, "overflow"),
+        ("Prompt exceeds max length", 400, "overflow"),
+        ("Please reduce the length of the messages or completion", 400, "overflow"),
+        ("Input length 300000 exceeds the maximum allowed input length of 262144 tokens.", 400, "overflow"),
+        ("Prompt has 9,000 tokens, but the configured context size is 8,192 tokens", 400, "overflow"),
+        ("decoded body exceeds 1048576 bytes", 400, "overflow"),
+        ("The prompt (9000) is longer than the maximum model length of 8192", 400, "overflow"),
+        ("Input tokens exceed the configured limit of 272000 tokens.", 400, "overflow"),
+    ],
+)
+def test_the_providers_words_outrank_a_bare_status(message, status, kind):
+    assert (failure(message, status=status).kind, failure(message, status=status).unexplained) == (kind, False)
+
+
+@pytest.mark.parametrize(
+    ("message", "reset"),
+    [
+        ("429 已达到 5 小时的使用上限。您的限额将在 2026-06-10 19:00:00 重置。", "06-10 11:00"),
+        ("429 Kontingent erschöpft, verfügbar ab 2026-06-10 15:00 UTC", "06-10 15:00"),
+    ],
+)
+def test_a_limit_in_any_language_is_known_by_its_time(message, reset):
+    assert (failure(message).kind, failure(message).reset_at) == ("limit", moment(reset))
+
+
+def test_only_a_failure_that_nothing_explains_is_unexplained():
+    unknown = [failure("The moon is in the wrong phase", status=400), failure("the agent exited with code 1: boom")]
+    known = [*map(failure, TRANSIENT), failure("?", status=503), failure("?", kind="transient"), failure("dns error")]
+
+    assert {(it.kind, it.unexplained) for it in unknown} == {("transient", True)}
+    assert [it.message for it in known if it.unexplained] == []
+
+
+def test_after_work_only_a_labelled_and_known_error_counts():
+    replies = ["Error: 429 The usage limit has been reached", "Rate limit exceeded", "Error: 404 page is in place"]
+
+    assert [bool(provider_error(reply, after_work=True)) for reply in replies] == [True, False, False]
+    assert provider_error("✗ Sorry, you've hit a rate limit that restricts your requests. Try again in 2 hours.")

@@ -1,4 +1,4 @@
-from loopmode.core.events import Text, ToolCall, ToolResult
+from loopmode.core.events import Text, ToolCall, ToolResult, ToolStatus
 from loopmode.core.settings import Settings
 from loopmode.turn.timers import AFTER_A_LONG_TOOL_SECONDS, Timers
 
@@ -60,3 +60,24 @@ def test_the_next_wake_up_is_the_nearest_deadline():
     assert timers_after().seconds_to_next(20) == 30
     assert timers_after().seconds_to_next(60) == 40
     assert timers_after((0, shell("a"))).seconds_to_next(4) == 6
+
+
+def test_a_queued_calls_clock_starts_when_it_runs():
+    timers = timers_after((0, ToolStatus("b", "waiting")), (0, shell("b")))
+    assert overdue(timers, 99) is None
+
+    timers.observe(ToolStatus("b", "running"), 100)
+    assert (overdue(timers, 109), overdue(timers, 110)) == (None, "b")
+
+
+def test_a_call_that_waits_for_a_subagent_is_timed_by_silence_alone():
+    timers = timers_after((0, ToolCall("a", "Agent", {})), (0, ToolStatus("a", "waiting")))
+
+    assert (overdue(timers, 99), timers.silence(100)) == (None, 1)
+
+
+def test_a_background_call_keeps_its_clock_while_the_model_speaks_and_calls_on():
+    timers = timers_after((0, shell("a")), (0, ToolStatus("a", "background")), (1, Text("Waiting.")), (2, shell("b")))
+
+    assert overdue(timers, 10) == "a"
+    assert [tool.followed for tool in timers.tools.values()] == [True, False]

@@ -1,8 +1,14 @@
+import tomllib
+
 import tomli_w
 
-MODELS = ("worker-1", "planner-1", "rescuer-1", "spare-1")
+from tests.real.script import Step, script
+
+MODELS = ("gpt-6.3-astra", "gpt-6.2-sol", "gpt-6.2-astra", "gpt-6.1-sol")  # The first is its default.
 UNSEEN_RETRIES = 4
-PARTS_OF_NAMES = ("5.6-LUNA", "gpt-5.6-luna", "luna")  # A unique part, its model, and an ambiguous part.
+TOOLS_IT_ALWAYS_HAS = ("exec", "wait", "request_user_input_async", "send_message_to_user_async")
+WINDOW_TOKENS = 272_000
+AWAITING_SUBAGENT = Step(call=("wait_agent", {}))
 
 
 def configure(project, url):
@@ -21,4 +27,23 @@ def configure(project, url):
 
 
 def is_main(request):
-    return "supersedes" not in request.text  # Even a checkpoint is offered one tool, to ask a question.
+    """Even a checkpoint and a summary are offered tools."""
+    return "supersedes" not in request.text and "CONTEXT CHECKPOINT COMPACTION" not in request.text
+
+
+def subagent(task):
+    return "spawn_agent", {"task_name": "helper", "message": task}
+
+
+def add_settings(project, **settings):
+    path = project.home / ".codex/config.toml"
+    path.write_text(tomli_w.dumps(tomllib.loads(path.read_text()) | settings))
+
+
+def add_mcp_server(project, name, command):
+    add_settings(project, mcp_servers={name: {"command": command[0], "args": command[1:], "required": True}})
+    return lambda tool: ("exec", script(f"mcp__{name}__{tool}", {}))
+
+
+def is_subagents(request):
+    return '"recipient": "/root/helper"' in request.text

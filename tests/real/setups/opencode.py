@@ -20,3 +20,16 @@ def configure(project, url):
     quiet = (f"OPENCODE_DISABLE_{name}" for name in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"))
     project.env |= dict.fromkeys(quiet, "1")
     project.env |= {"OPENCODE_CONFIG_CONTENT": json.dumps(settings), "npm_config_registry": url}
+
+
+def subagent(task):
+    return "task", {"description": "Help", "prompt": task, "subagent_type": "general"}
+
+
+def add_settings(project, **settings):
+    project.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(json.loads(project.env["OPENCODE_CONFIG_CONTENT"]) | settings)
+
+
+def add_mcp_server(project, name, command):
+    add_settings(project, mcp={name: {"type": "local", "command": command}})
+    return lambda tool: (f"{name}_{tool}", {})

@@ -13,3 +13,9 @@ def configure(project, url):
     folder.mkdir(parents=True)
     (folder / "models.json").write_text(json.dumps({"providers": {"mock": provider}}))
     project.env |= {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}
+
+
+def add_mcp_server(project, name, command):
+    servers = {name: {"command": command[0], "args": command[1:], "exposure": "direct"}}
+    (project.home / ".pi/agent/mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    return lambda tool: (f"mcp__{name}__{tool}", {})
