@@ -2,5 +2,17 @@
 
 import runpy
 
-for part in ("turnaround", "waste", "noise", "overhead", "commands", "history", "views", "children", "store", "soak"):
+for part in (
+    "turnaround",
+    "waste",
+    "noise",
+    "overhead",
+    "commands",
+    "history",
+    "views",
+    "children",
+    "sandbox",
+    "store",
+    "soak",
+):
     runpy.run_module(f"bench.{part}", run_name="__main__")

@@ -18,10 +18,11 @@ from tests.support.project import Project
 
 ROUNDS, ITERATIONS, LONG_RUN, FILES = 5, 150, 10_000, 100
 PATIENCE_SECONDS = 90
-RUNNERS = ("loop", "shell loop, committing", "shell loop", "ralphify", "ralphy")
+RUNNERS = ("loop", "loop --sandbox off", "shell loop, committing", "shell loop", "ralphify", "ralphy")
 RESULT = json.dumps({"type": "result", "subtype": "success", "is_error": False, "result": "Added a line."})
-# It tells the benchmark of each turn through a pipe, and needs no other program.
-AGENT = f"read -r prompt; echo $$ > work.txt; echo > ../turns; echo '{RESULT}'"
+# It tells the benchmark of each turn through a pipe, and needs no other program. In the sandbox, `$$` never changes.
+NEW_CONTENT = "read -r word < /proc/sys/kernel/random/uuid; echo $word > work.txt"
+AGENT = f"read -r prompt; {NEW_CONTENT}; echo > ../turns; echo '{RESULT}'"
 AS_TEXT = ("--agent", "agent", "--protocol", "text")
 
 

@@ -35,13 +35,21 @@ def scratch():
         yield Path(folder)
 
 
+def fill_home(project, entries):
+    """Give the scratch HOME some download caches, and then folders until it has this many entries."""
+    for cache in (".cache", ".npm", ".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository", ".local/state"):
+        (project.home / cache).mkdir(parents=True, exist_ok=True)
+    for number in range(entries - len(list(project.home.iterdir()))):
+        (project.home / f"folder{number}").mkdir()
+
+
 def command_for(runner, project, agent, model, *, loop_flags=(), timeout=None, tasks=500):
     """Writes the files that the runner wants. `timeout` is given to those that have such an option."""
     one_shot = ONE_SHOT[agent].format(model=model)
-    if runner == "loop":
+    if runner.startswith("loop"):  # Its name may go on with flags.
         project.user_config.unlink()  # The tests' short waits: here the defaults count.
         timing = ("--set", f"idle_timeout={timeout}") if timeout else ()
-        return [LOOP, "start", GOAL, "--agent", agent, "--model", model, *timing, *loop_flags]
+        return [LOOP, "start", GOAL, "--agent", agent, "--model", model, *timing, *loop_flags, *runner.split()[1:]]
     if runner.startswith("shell loop"):
         project.write("PROMPT.md", GOAL)
         commit = "git add -A; git commit -qm turn;" if runner.endswith("committing") else ""

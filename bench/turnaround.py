@@ -6,18 +6,21 @@ import time
 from dataclasses import replace
 from itertools import pairwise
 
-from bench.runners import ONE_SHOT, RALPHY_AGENTS, RUNNERS, command_for, print_table, running, scratch
+from bench.runners import ONE_SHOT, RALPHY_AGENTS, RUNNERS, command_for, fill_home, print_table, running, scratch
 from tests.real.harness import AgentProject
 from tests.real.server import ModelServer
+from tests.support.confined import lasting_folder
 
 TURNS = 6
 THINKING_SECONDS = 6  # For each turn. A standby needs a turn that lasts longer than its boot, as real ones do.
 CAP_SECONDS = 150
+HOME_ENTRIES = 100  # In a HOME outside the temporary folders, so that the sandbox has its usual work to do.
 
 
 def gaps(runner, agent):
-    with scratch() as base, ModelServer() as server:
-        project = AgentProject(base, agent, server)
+    with scratch() as base, lasting_folder() as folder, ModelServer() as server:
+        project = AgentProject(base, agent, server, home=folder / "home")
+        fill_home(project, HOME_ENTRIES)
         steps = []
         for turn in range(TURNS + 1):
             first, *rest = project.creating(f"file{turn}.txt", say=f"Created file {turn}.")

@@ -67,7 +67,7 @@ class Settings:
     worktree: bool = _setting(False, "Work on a new branch, in a worktree of its own.", FILES)
 
     sandbox: Literal["auto", "strict", "off"] = _setting(
-        "off", "Confine the agent and the check. strict also hides keys and sockets.", SANDBOX, "auto|strict|off"
+        "auto", "Confine the agent and the check. strict also hides keys and sockets.", SANDBOX, "auto|strict|off"
     )
     allow_write: tuple[str, ...] = _setting((), "Let them write here too. Repeatable.", SANDBOX, "PATH")
     allow_read: tuple[str, ...] = _setting((), "Show this although strict hides it. Repeatable.", SANDBOX, "PATH")

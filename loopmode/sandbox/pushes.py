@@ -26,8 +26,9 @@ def write_settings(file: Path, folder: Path, repository: Repository | None) -> N
     lines += [f"pushInsteadOf = {_quoted(url)}" for url in (*_NETWORK, *_remotes(repository))]
     for pattern in (git_folder, f"{git_folder}/"):  # The second is for its worktrees and submodules.
         lines += [f"[includeIf {_quoted(f'gitdir:{pattern}')}]", f"path = {_quoted(str(in_the_project))}"]
-    write_atomically(in_the_project, _IN_THE_PROJECT.encode(), durable=False)
-    write_atomically(file, os.fsencode("\n".join(lines) + "\n"), durable=False)
+    for path, content in ((in_the_project, _IN_THE_PROJECT.encode()), (file, os.fsencode("\n".join(lines) + "\n"))):
+        if not path.exists() or path.read_bytes() != content:  # `stop` may run git, on a full disk.
+            write_atomically(path, content, durable=False)
 
 
 def variables(file: Path, env: Mapping[str, str]) -> dict[str, str]:

@@ -63,7 +63,8 @@ class Sandbox:
     def policy(self) -> Policy:
         settings = self._settings()
         with self._mutex:
-            if self._made is None or self._made[0] is not settings:
+            if self._made is None or self._made[0] is not settings or not self._paths.git_settings.exists():
+                self._paths.create()  # It may have been deleted, where the mechanism cannot guard it.
                 repository = Repository.find(self.folder)
                 places = self._survey(repository, settings)
                 pushes.write_settings(self._paths.git_settings, self.folder, repository)

@@ -108,7 +108,9 @@ def test_a_destroyed_repository_is_back_before_the_check(lived_in, accident):
 
 def test_housekeeping_and_the_agents_own_commits_are_no_accident(lived_in):
     own = "echo $TURN > a; git add a; git commit -qm Own a"
-    play(lived_in, own, "git commit -q --amend -m Better a; git gc -q --prune=now", own, "rm -rf .git")
+    play(
+        lived_in, own, "git commit -q --amend -m Better a; git gc -q --prune=now", own, "rm -rf .git", flags=UNCONFINED
+    )
     assert [notice for notice in lived_in.column("message", "notice") if "Left out" not in notice][:-1] == []
     assert lived_in.git("log", "--format=%s", "-2").split() == ["Own", "Better"]
 

@@ -236,7 +236,7 @@ def test_the_run_survives_the_agents_cleaning(project, clean):
 
 def test_the_run_survives_the_deletion_of_its_folder(project):
     project.write("check.sh", "exit 1\n")
-    flags = ("--check", "sh check.sh", "--keep-best", "--commit")
+    flags = ("--check", "sh check.sh", "--keep-best", "--commit", "--sandbox", "off")
     play(project, "touch a", f"rm -rf $(loop path); touch b; {CHEAT}", "touch c", flags=flags)
     assert project.column("check") == ["fail"] * 3
     assert project.column("outcome") == ["progress"] * 3
@@ -250,7 +250,8 @@ def test_the_run_survives_the_deletion_of_its_folder(project):
 def test_the_runners_own_output_is_no_progress(project, output):
     if "|" in output and sys.platform != "linux":
         pytest.skip("this system does not tell where a pipe leads")
-    command = shlex.join([LOOP, "start", "Work", *agent(project, "loop report -o night.html"), "--max", "2"])
+    command = shlex.join([LOOP, "start", "Work", *agent(project, "loop report -o night.html"), "--max=2"])
+    command += " --sandbox=off"  # The agent stands in for an operator who writes a report during the turn.
     subprocess.run(f"{command} {output}", shell=True, cwd=project.path, env=project.env, check=True)
     assert project.column("files") == [[], []]
     project.loop("restore", 0)

@@ -45,7 +45,7 @@ def test_a_thousand_iterations(project):
     prompts.mkdir()
     (project.base / "agent.sh").write_text(QUICK_AGENT)
     flags = ("--agent", "sh ../agent.sh", "--max", 1000, *writer(project, 'fact "Chose a hash table"', "text"))
-    project.loop("start", "Speed up the parser", *flags, env={"INSTRUCTION": INSTRUCTION}, timeout=900)
+    project.loop("start", "Speed up the parser", *flags, "--sandbox=off", env={"INSTRUCTION": INSTRUCTION}, timeout=900)
     texts = {int(path.name): path.read_text() for path in prompts.iterdir()}
     assert len(texts) == 1000
     assert max(len(text.encode()) for text in texts.values()) < 12_000

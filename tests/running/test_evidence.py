@@ -124,7 +124,7 @@ def test_a_finish_outlasts_a_crash_and_flags_take_effect_after_one(project):
 def test_deleting_the_loop_folder_does_not_drop_a_must(project):
     project.loop("goal", "Go", *project.agent({"sh": "rm -rf $(loop path); touch f"}, CLAIM), "--check", "test -e f")
     project.loop("spec", "add", "Impossible", "--verify", "false")
-    project.loop("run", "--until-done", "--max", 2, code=3)
+    project.loop("run", "--until-done", "--max", 2, "--sandbox", "off", code=3)
     assert "S1 [not-met] (must) Impossible" in project.loop("spec", "list").stdout
 
 

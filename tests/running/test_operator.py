@@ -194,6 +194,7 @@ def test_a_fault_that_outlasts_the_first_retry_does_not_end_the_run(project):
         "goal",
         "Go",
         *project.agent(WORKS, {"sh": "cp $LOOP_DIR/../run/queue.json ..; echo { > $LOOP_DIR/../run/queue.json"}),
+        "--sandbox=off",
         "--max",
         2,
     )
