@@ -236,8 +236,9 @@ def fold(state: State, entry: Entry) -> State:
         case records.Retry():
             return replace(state, wake_at=None, wait_until=None, fallback_until=None)
         case records.Stop():
+            is_untidy = record.is_crash or (state.turn is not None and state.turn_end is None)  # A fault cut it short.
             return replace(
-                state, phase=record.phase, stop_reason=record.reason, stop_budget=record.budget, crashed=record.is_crash
+                state, phase=record.phase, stop_reason=record.reason, stop_budget=record.budget, crashed=is_untidy
             )
     return state
 

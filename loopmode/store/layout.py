@@ -15,7 +15,7 @@ from pathlib import Path
 
 from loopmode.core.errors import UsageError
 from loopmode.store import link, location, lock
-from loopmode.store.location import DATA_IN_PROJECT, LINK, SET_ASIDE, VISIBLE, is_format_1, is_real_folder
+from loopmode.store.location import DATA_IN_PROJECT, LINK, VISIBLE, is_format_1, is_real_folder
 
 
 def _inside(folder: str, name: str) -> "cached_property[Path]":
@@ -44,14 +44,14 @@ class SitePaths:
     uncommitted = _inside("own", "uncommitted.json")
     turn_began = _inside("own", "turn-began")
     git_settings = _inside("own", "sandbox.gitconfig")
-
-    # The only parts that a child in the sandbox may write.
     beginning = _inside("own", "beginning.json")
     elsewhere = _inside("own", "elsewhere.json")
     backup_catalog = _inside("own", "backup.db")
     lost_refs = _inside("own", "lost-refs.json")
     lost_commits = _inside("own", "lost-commits")
     set_aside = _inside("own", "set-aside")  # What loop replaced, and no snapshot holds.
+
+    # The only parts that a child in the sandbox may write.
     agent_scratch = _inside("own", "agents")
     git_scratch = _inside("own", "git")
     commit_index = _inside("git_scratch", "commit-index")
@@ -117,7 +117,7 @@ class Layout:
     def at(cls, project: Path) -> "Layout":
         """The layout of this very folder, after migrating a format 1 run or giving a copy its own data."""
         is_copy = location.linked_data(project) and not location.find(project)
-        if is_copy or is_real_folder(project / LINK) or os.path.lexists(project / SET_ASIDE):
+        if is_copy or is_real_folder(project / LINK) or location.is_half_migrated(project):
             from loopmode.store import transfer
 
             if os.access(project, os.W_OK):
@@ -140,7 +140,7 @@ class Layout:
         turn = [Path(os.environ["LOOP_DIR"]).parent] if os.environ.get("LOOP_DIR") else []
         known = None
         for folder in (*turn, here, *here.parents):
-            if os.path.lexists(folder / LINK) or os.path.lexists(folder / SET_ASIDE):
+            if os.path.lexists(folder / LINK) or location.is_half_migrated(folder):
                 return cls.at(folder)
             known = location.owners(location.state_home()) if known is None else known
             if location.find(folder, known):

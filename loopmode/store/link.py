@@ -4,7 +4,6 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from loopmode.core.paths import TEMPORARY_PREFIX
 from loopmode.store.location import LINK, VISIBLE, stays_with_project
 
 
@@ -23,10 +22,9 @@ def make(project: Path, data: Path) -> None:
     """Point the link at a data folder, in place of any other link or file of its name."""
     _have_git_ignore(project)
     if not is_in_place(project, data):
-        temporary = project / f"{TEMPORARY_PREFIX}link-{os.getpid()}"
-        temporary.unlink(missing_ok=True)
-        temporary.symlink_to(_target(project, data))
-        temporary.replace(project / LINK)
+        (project / LINK).unlink(missing_ok=True)
+        with suppress(FileExistsError):  # Another command has just made it.
+            (project / LINK).symlink_to(_target(project, data))
 
 
 def _have_git_ignore(project: Path) -> None:

@@ -26,6 +26,7 @@ LINK = ".loop"
 VISIBLE = "visible"  # The part of a data folder that the link leads to.
 DATA_IN_PROJECT = ".loop-data"  # For data that has to stay with a project that has no git folder.
 SET_ASIDE = TEMPORARY_PREFIX + "format-1"  # The old `.loop/`, for a moment of its migration.
+TO_DELETE = TEMPORARY_PREFIX + "migrated"  # The same, once it is no longer needed.
 _OWNER = "project.json"
 _FS_IOC_GETVERSION = 0x80087601
 
@@ -100,6 +101,10 @@ def identity(folder: Path) -> str:
 
 def is_format_1(project: Path) -> bool:
     return is_real_folder(project / LINK) and (project / LINK / "data").is_dir()
+
+
+def is_half_migrated(project: Path) -> bool:
+    return any(os.path.lexists(project / name) for name in (SET_ASIDE, TO_DELETE))
 
 
 def is_real_folder(path: Path) -> bool:

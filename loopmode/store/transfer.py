@@ -12,16 +12,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from loopmode.core.errors import UsageError
-from loopmode.core.paths import TEMPORARY_PREFIX
 from loopmode.store import link, location, lock
 from loopmode.store.documents import write_atomically
-from loopmode.store.location import LINK, SET_ASIDE, VISIBLE, is_format_1, is_real_folder
+from loopmode.store.location import LINK, SET_ASIDE, TO_DELETE, VISIBLE, is_format_1, is_real_folder
 from loopmode.store.settings_file import SettingsFile
 
-_TO_DELETE = TEMPORARY_PREFIX + "migrated"
 # What a copy of a project gets. The rest of a data folder is about the original's own files.
 _FOR_A_COPY = (".git", "archive", "run", "feedback.json", "retired.json", "outputs", VISIBLE)
-_NOT_FOR_A_COPY = ("run/requests.json", "run/state.json", "run/history.db*")  # A live runner may be writing them.
+# Caches that a live runner may be writing, what it was asked, and the list of the backups that a copy does not get.
+_NOT_FOR_A_COPY = ("run/state.json", "run/history.db*", "run/requests.json", "run/backup.db*", "archive/*/backup.db*")
 
 
 def bring_up_to_date(project: Path) -> None:
@@ -60,13 +59,13 @@ def _migrate(project: Path) -> None:
 def _finish_or_undo_migration(project: Path) -> None:
     """Delete the old folder if the new one is in place, or else put it back."""
     aside = project / SET_ASIDE
-    shutil.rmtree(project / _TO_DELETE, ignore_errors=True)
+    shutil.rmtree(project / TO_DELETE, ignore_errors=True)
     if not aside.exists():
         return
     if data := location.linked_data(project):
         with lock.opened(data.parent) as folder:
             os.fsync(folder)
-        shutil.rmtree(aside.rename(project / _TO_DELETE), ignore_errors=True)
+        shutil.rmtree(aside.rename(project / TO_DELETE), ignore_errors=True)
     elif not is_format_1(project):
         (project / LINK).unlink(missing_ok=True)
         aside.rename(project / LINK)
