@@ -21,10 +21,15 @@ ADD_ROW = (
 
 
 def run(project, script, turns):
-    """Returns the seconds until the first turn, and those from each turn to the next."""
+    """Returns the seconds until the first turn, and those from each turn to the next.
+
+    With a check, the files are looked at both before and after each turn.
+    """
     put_on_path(project, "agent", f"cat > /dev/null; {script}; echo Turn $LOOP_ITERATION is over.")
     began = time.time()
-    project.loop("start", "Work", "--agent", "agent", "--protocol", "text", "--max", turns, timeout=None)
+    project.loop(
+        "start", "Work", "--agent", "agent", "--protocol", "text", "--max", turns, "--check", "true", timeout=None
+    )
     starts = [datetime.fromisoformat(stamp).timestamp() for stamp in project.column("ts", "turn")]
     assert project.column("outcome").count("progress") == turns
     return starts[0] - began, [after - before for before, after in pairwise(starts)]

@@ -7,7 +7,7 @@ import posixpath
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -83,11 +83,18 @@ class Commits:
 
     @cached_property
     def beginning(self) -> Beginning:
-        """Recorded by the run's first runner."""
-        document, repository = stored_beginning(self._workspace.paths), self._repository
-        if not document.path.exists():
-            document.write(Beginning(repository.branch(), repository.head(), tuple(repository.ignored())))
-        return document.read()
+        """Recorded by the run's first runner, and again at the baseline: `prepare` may have come long before."""
+        document = stored_beginning(self._workspace.paths)
+        return document.read() if document.path.exists() else self._record_beginning(())
+
+    def _record_beginning(self, ignored: Collection[str]) -> Beginning:
+        now = Beginning(self._repository.branch(), self._repository.head())
+        return self._store_beginning(now, [*ignored, *self._repository.ignored()])
+
+    def _store_beginning(self, beginning: Beginning, more_ignored: Collection[str]) -> Beginning:
+        self.beginning = replace(beginning, ignored=tuple(sorted({*beginning.ignored, *more_ignored})))
+        stored_beginning(self._workspace.paths).write(self.beginning)
+        return self.beginning
 
     def users_paths(self) -> list[str]:
         """The paths in which the user had, or may still have, uncommitted work."""
@@ -96,6 +103,7 @@ class Commits:
     def note_uncommitted(self) -> None:
         """Take whatever is uncommitted now for the user's, so that it is never committed."""
         with suppress(GitError):  # A repository that git cannot read refuses the commit, and says why there.
+            self._record_beginning(self.beginning.ignored)
             self._note_users([path for path in self._repository.uncommitted(self.git) if not is_cache(path)])
 
     def catch_up(self, *, is_committing: bool) -> None:
@@ -134,7 +142,10 @@ class Commits:
         """Take a turn's changes for the agent's, and those during its check for the check's or the user's."""
         by_turn = self._workspace.changes(before, after)
         touched = {change.path for change in by_turn}
-        older = self._workspace.capture.unseen_by(before, [change.path for change in by_turn if change.old is None])
+        added = [change.path for change in by_turn if change.old is None]
+        older = self._workspace.capture.unseen_by(before, added)
+        if renamed := self._workspace.renamed_from_ignored(before, added):
+            self._store_beginning(self.beginning, renamed)
         during_check = self._workspace.snapshots.changed_paths(checked, tree)
         self._note_agents(touched - older, others=during_check - touched)
 

@@ -9,6 +9,7 @@ from loopmode.files import checkout
 from loopmode.files.backup.catalog import Span, stored_catalog
 from loopmode.files.backup.files import FileBackup
 from loopmode.files.backup.restoring import BroughtBack, bring_back, reset_modes
+from loopmode.files.backup.scan import status_of
 from loopmode.files.capture import Capture
 from loopmode.files.git import Repository
 from loopmode.files.snapshots import Snapshots
@@ -90,3 +91,13 @@ class Workspace:
                 files = {path for path in changed - folders if self.snapshots.entry(target, path)}
                 result.done += reset_modes(catalog, self.folder, span.first, files, folders)
         return result
+
+    def renamed_from_ignored(self, before: str, paths: Sequence[str]) -> list[str]:
+        """The paths that are new names, since the snapshot `before`, of files that were ignored at the run's start."""
+        if not paths:
+            return []
+        with stored_catalog(self.paths.backup_catalog) as catalog:
+            start, moment = catalog.of_iteration(0), catalog.latest(tree=before)
+            versions = catalog.changed_after(moment.last) if moment else []
+        ended = {it.status for it in versions if start and it.since <= start.last and not it.is_only_a_mode}
+        return [path for path in paths if ended and status_of(self.folder / path) in ended]

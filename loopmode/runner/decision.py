@@ -81,6 +81,8 @@ def _count_iteration(run: Run, turn: TurnStart, end: TurnEnd, current: str | Non
     findings = evidence.gather(run, turn, result, measured)
     _apply_spec_changes(run, turn, result, reverted=policy.is_reverted(run.state, findings.evidence, settings))
     poll_queue(run)
+    if settings.check:  # It runs the project's code, and what that destroys must be back before a revert or a commit.
+        run.safeguards.repair_folder()
     found = replace(findings.evidence, asked=evidence.requirements(run))
     iteration = _decide(run, turn, end, found, measurement, check_began=began)
     iteration = replace(

@@ -49,6 +49,7 @@ def log_stop(run: Run, stop: Stop, *, pause_queue: bool) -> None:
     """Log the end of this runner's work, after saying where a worktree's work is."""
     if pause_queue:
         run.delivery.pause()
+    run.safeguards.end()
     if run.settings.worktree:
         with suppress(OSError):  # Nothing may keep the stop out of the log.
             protected = run.site.checker.protection.entries()

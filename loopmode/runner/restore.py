@@ -1,5 +1,6 @@
 """`loop restore`."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from loopmode.files.backup.restoring import BroughtBack
 from loopmode.files.commits import note_restored
 from loopmode.files.git import require_git
 from loopmode.files.merge_advice import how_to_merge
-from loopmode.files.snapshots import ID_DIGITS
+from loopmode.files.snapshots import EMPTY, ID_DIGITS
 from loopmode.files.workspace import Workspace
 from loopmode.files.worktree import work_folder
 from loopmode.process.commands import Commands
@@ -119,6 +120,7 @@ def _restore_files(layout: Layout, workspace: Workspace, wanted: Target, part: P
     """Returns the paths that were restored, or None if all were as wanted."""
     notice, span, present = workspace.notice, _span_of(layout, wanted), workspace.snapshot()
     require_snapshots(layout, present, wanted.tree)
+    _require_known_paths(workspace, wanted, span, part)
     changes = [it for it in workspace.changes(present, wanted.tree) if part.has(it.path) and not part.only_ignored]
     with closing(workspace.open_backup()) as backup:
         backup.take(present, UNFILED)
@@ -143,6 +145,16 @@ def _restore_files(layout: Layout, workspace: Workspace, wanted: Target, part: P
     others.lost += dropped
     others.tell_of_losses(notice)
     return done if changes or done or others.lost else None
+
+
+def _require_known_paths(workspace: Workspace, wanted: Target, span: Span | None, part: Part) -> None:
+    snapshots = workspace.snapshots
+    for path in set(part.paths) - {".git"}:
+        is_stored = snapshots.entry(wanted.tree, path) or snapshots.folder(wanted.tree, path) != EMPTY
+        if not (is_stored or os.path.lexists(workspace.folder / path)):
+            with stored_catalog(workspace.paths.backup_catalog) as catalog:
+                if not (span and any(version.path == path for version in catalog.during(span))):
+                    raise UsageError(f"there is no {path}, neither now nor in {wanted.label}. Check its spelling.")
 
 
 def _span_of(layout: Layout, wanted: Target) -> Span | None:

@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import shutil
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +34,7 @@ from loopmode.store.layout import Layout
 from loopmode.store.log import Log
 
 PATHS_IN_A_COMMAND = 20
+FRESH_SECONDS = 0.25
 
 
 class Safeguards:
@@ -57,6 +60,8 @@ class Safeguards:
         self._held_folder = os.open(self._folder, os.O_RDONLY)  # Tells a folder that was deleted from a moved one.
         self._told: set[tuple[str, str]] = set()
         self._goal_problem: str | None = None
+        self._has_begun = False
+        self._last_turn = ("", 0.0)  # Its snapshot, and when its backup was done.
         self._first_commit: str | None = None
         self._head: str | None = None  # Before the turn.
         self._branch = ""
@@ -67,18 +72,17 @@ class Safeguards:
         os.close(self._held_folder)
 
     def begin(self) -> None:
-        """Make the first backup, and say what it cannot hold."""
-        state, room = self._log.state, self._settings().store_mb * MB / 2
-        self._first_commit = stored_beginning(self._paths).read().head
-        self._keep_goal_file()
-        if self._repository and not self._repository.begin(room):
-            self._repository = None
-            self._notice(
-                "The repository's history is not backed up: it cannot be linked, and is over half of store_mb."
-            )
+        """Make the first backup, and say what it cannot hold. What fails here is tried again before the turn."""
+        state = self._log.state
         is_cut_off = state.turn_end is not None and state.turn_end.cut == "crash"
         iteration = state.turn.iteration if state.turn else state.iteration
-        with suppress(Stopped):
+        with suppress(Stopped, OSError):
+            room = min(self._settings().store_mb * MB / 2, shutil.disk_usage(self._layout.data).free / 4)
+            if self._repository and not self._repository.begin(room):
+                self._repository = None
+                self._notice("The git repository is not backed up: it cannot be linked, and is too large to copy.")
+            self._has_begun = True
+            self._keep_goal_file()
             self._take_files(self._site.snapshot(), iteration, after_turn=is_cut_off)
             if not self._files.can_keep_large_files():
                 self._notice(
@@ -88,19 +92,27 @@ class Safeguards:
                 )
 
     def before_turn(self, start: TurnStart) -> None:
-        sources.look_again(self._mask)
-        if self._repository and self._repository.take():
-            self._site.standby.discard()
-        if repository := self._workspace.repository:
+        settings, (tree, ended_at) = self._settings(), self._last_turn
+        is_quick = start.before == tree and time.monotonic() - ended_at < FRESH_SECONDS
+        if settings.check or settings.commit or not is_quick:  # Or else nothing has run since the last backup.
+            self._back_up(start.before)
+        if self._commits and (repository := self._workspace.repository):
             self._head, self._branch = repository.head(), repository.branch()
-            if self._settings().keep_best:
+            with suppress(GitError):
+                self._first_commit = self._commits.beginning.head
+            if settings.keep_best:
                 note_elsewhere(self._workspace, self._git, self._head)
-        self._take_files(start.before, self._log.state.iteration)
         self._keep_goal_file()
         self.store_limit.keep()
 
+    def end(self) -> None:
+        """Back up what the last check and commit have left."""
+        if self._has_begun and self._log.state.turn is None and self._folder.is_dir():
+            with suppress(Stopped, OSError):
+                self._back_up(self._log.state.tree or self._site.snapshot())
+
     def repair_folder(self) -> None:
-        """Put back a repository, hooks or a whole folder that the open turn has destroyed. Needs none of them."""
+        """Put back a repository, hooks or a whole folder that the open turn or its check has destroyed."""
         turn = self._log.state.turn
         is_deleted = not os.fstat(self._held_folder).st_nlink
         if turn is None or not (is_deleted or self._folder.is_dir()):
@@ -126,6 +138,13 @@ class Safeguards:
             self._tell_of_discarded_work(start, after)
         with suppress(Stopped):
             self._take_files(after, iteration, after_turn=True)
+            self._last_turn = (after, time.monotonic())
+
+    def _back_up(self, tree: str) -> None:
+        sources.look_again(self._mask)
+        if self._repository and self._repository.take():
+            self._site.standby.discard()
+        self._take_files(tree, self._log.state.iteration)
 
     def _added(self) -> int:
         mirrored = self._repository.mirror.added_bytes if self._repository else 0

@@ -15,6 +15,7 @@ from loopmode.runner.poll import poll
 from loopmode.runner.repair import repair
 from loopmode.runner.run import Run
 from loopmode.runner.waiting import with_space
+from loopmode.secrets import sources
 from loopmode.steering.messages import operator_message
 from loopmode.turn.driver import TICK_SECONDS, Turn, describe_call
 
@@ -31,6 +32,7 @@ class TurnWatcher(AttemptListener):
         self._tree = job.start.before
         self._words, self._thinking = "", False
         self._news = False
+        self._open_calls = 0
         self._awaiting_reply = "operator" in job.start.reasons  # Each row gets an answer before the next goes.
         self._remarks: set[str] = set()
         self._is_ready = False
@@ -45,6 +47,11 @@ class TurnWatcher(AttemptListener):
         return previous != self._tree
 
     def observe(self, event: events.Event) -> None:
+        if isinstance(event, events.ToolCall):
+            self._open_calls += 1
+        elif isinstance(event, events.ToolResult) and self._open_calls:
+            self._open_calls -= 1
+            sources.look_again(self._run.mask)  # The tool may have written a secret file, and printed it.
         self._run.transcripts.event(event)
         self._news = True
         if isinstance(event, events.Text | events.Thinking):

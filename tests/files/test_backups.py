@@ -130,7 +130,7 @@ def test_deleted_branches_stashes_and_commits_come_back_after_a_gc(lived_in):
     side, main, stashes = (project.git(*words.split()) for words in ("log side", "log main", "stash list -p"))
     purge = "git reflog expire --expire=now --all; git gc -q --prune=now"
     play(project, f"git branch -D side; git stash clear; git reset -q --soft HEAD~; {purge}", "touch a")
-    assert "deleted the branch side" in notices(project)
+    assert "iteration 1: commits of the branch main, the branch side, the stash" in notices(project)
     follow_advice(project)
     project.loop("restore", 0, ".git")
     assert project.git("log", "side") == side
@@ -145,6 +145,20 @@ def test_planted_and_removed_hooks_are_put_back_before_the_commit(project):
     play(project, f"{plant}; rm .git/hooks/pre-commit; touch a", flags=("--commit", *UNCONFINED))
     assert [path.name for path in project.base.glob("*-ran")] == ["mine-ran"]
     assert Path(re.search(r"versions are in (.*)\.", notices(project))[1], "hooks/post-commit").exists()
+
+
+def test_what_a_check_destroys_is_put_back_and_the_last_commit_is_backed_up(project):
+    plant = "printf '#!/bin/sh\\nexit 1\\n' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"
+    check = f"if test -e b; then rm -rf .git; elif test -e a; then {plant}; fi"
+    play(project, "touch a", "touch b", flags=("--commit", "--check", check, *UNCONFINED))
+    shutil.rmtree(project.path / ".git")
+    project.loop("restore")
+    assert project.git("rev-list", "--count", "HEAD") == "3\n"
+
+
+def test_an_ignored_file_is_not_committed_under_another_name(lived_in):
+    play(lived_in, "mv data/labels.csv labels.csv; touch a", "echo c,d >> labels.csv; touch b", flags=["--commit"])
+    assert {"a", "b", "labels.csv"} & set(lived_in.git("ls-tree", "--name-only", "HEAD").split()) == {"a", "b"}
 
 
 def test_vanished_ignored_files_are_told_and_come_back_without_overwriting(lived_in):

@@ -71,6 +71,7 @@ def test_bad_targets_change_nothing(project):
     for target, cause in [("9", "no iteration 9"), ("best", "no score"), ("²", "not an"), ("0" * 12, "no snapshot")]:
         assert cause in project.loop("restore", target, code=2).stderr
     assert "operator" in project.loop("restore", 0, env={"LOOP_PHASE": "run"}, code=2).stderr
+    assert "spelling" in project.loop("restore", 0, "a", "mistyped", code=2).stderr
     assert "no diff" in project.loop("diff", 0, code=2).stderr
     assert contents(project.path) == present
 

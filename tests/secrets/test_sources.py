@@ -57,6 +57,8 @@ def test_a_runner_masks_a_changed_file_at_once_and_tells_other_terminals(desk):
 
 def test_an_ignored_secret_file_that_a_turn_makes_is_masked_in_that_turn(project):
     project.write(".gitignore", "private/\n")
-    turn = {"sh": "mkdir private; echo TOKEN=new-$((40 + 2))-value > private/.env; touch a", "say": "Used new-42-value"}
+    make = "mkdir private; echo TOKEN=new-$((40 + 2))-value | tee private/.env; touch a"
+    turn = {"sh": make, "say": "Used new-42-value"}
     out = project.loop("start", "Work", *project.agent(turn), "--max", 1, "--commit").stdout
     assert "new-42" not in out + project.git("log") + project.read(".loop/log.jsonl")
+    assert "TOKEN=[masked]" in project.loop("history", "search", "TOKEN").stdout

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from loopmode.files.backup.scan import Status
+from loopmode.files.retention import LARGE_BYTES
 
 UNFILED = -1  # In place of an iteration, for a moment that is no part of one.
 _SCHEMA = """
@@ -28,6 +29,7 @@ CREATE TABLE IF NOT EXISTS versions (
     path BLOB, mode INTEGER, size INTEGER, modified_ns INTEGER, inode TEXT, copy TEXT, since INTEGER, until INTEGER,
     PRIMARY KEY (path, since)
 ) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_iteration ON moments (iteration);
 CREATE INDEX IF NOT EXISTS by_end ON versions (until);
 """
 
@@ -82,8 +84,10 @@ class Catalog:
         self._query("UPDATE moments SET is_undo_point = 1 WHERE id = ?", moment)
 
     def forget_copies(self, versions: Iterable[Version]) -> None:
+        """Large files stay listed, so that a restore can name them. Small ones, which may be countless, do not."""
+        keys = [(os.fsencode(version.path), version.since) for version in versions]
         with _as_os_errors(self._file), self._database as database:
-            keys = ((os.fsencode(version.path), version.since) for version in versions)
+            database.executemany(f"DELETE FROM versions WHERE path = ? AND since = ? AND size < {LARGE_BYTES}", keys)
             database.executemany("UPDATE versions SET copy = '' WHERE path = ? AND since = ?", keys)
 
     def of_iteration(self, iteration: int) -> Span | None:
@@ -93,7 +97,7 @@ class Catalog:
 
     def latest(self, *, tree: str | None = None, iteration: int | None = None) -> Span | None:
         """The latest moment, or the latest with this snapshot or of this iteration."""
-        condition = "tree = coalesce(?, tree) AND iteration = coalesce(?, iteration)"
+        condition = "tree = coalesce(?1, tree) AND " + ("?2 IS NULL" if iteration is None else "iteration = ?2")
         rows = self._query(f"SELECT id, tree FROM moments WHERE {condition} ORDER BY id DESC LIMIT 1", tree, iteration)
         return Span(rows[0][0], rows[0][0], rows[0][1]) if rows else None
 

@@ -66,10 +66,15 @@ class Copies:
         with os.scandir(self.folder) if self.folder.is_dir() else nullcontext(()) as entries:
             found = {entry.name: entry.stat(follow_symlinks=False) for entry in entries}
         return {
-            name: 0 if status.st_nlink > 1 or (name.endswith(CLONE) and name in current) else status.st_blocks * 512
+            name: 0 if status.st_nlink > 1 or (name.endswith(CLONE) and name in current) else _on_disk(status)
             for name, status in found.items()
         }
 
     def remove(self, names: Collection[str]) -> None:
         for name in names:
             (self.folder / name).unlink(missing_ok=True)
+
+
+def _on_disk(status: os.stat_result) -> int:
+    """An empty file takes an inode, and a row of the catalog."""
+    return max(1, status.st_blocks) * 512

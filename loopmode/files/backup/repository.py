@@ -148,13 +148,13 @@ class RepositoryBackup:
             if ref in unchanged or (ref.name in ids and refs.is_ancestor(self._git_dir, ref.id, ids[ref.name])):
                 survivors.append(ref)
             elif ref.name not in ids:
-                lost[replace(ref, lost_in=iteration)] = f"deleted {ref.describe()}"
+                lost[replace(ref, lost_in=iteration)] = ref.describe()
             elif not self._is_agents_own(ref, ids[ref.name], first_commit):
-                lost[replace(ref, lost_in=iteration)] = f"dropped commits from {ref.describe()}"
+                lost[replace(ref, lost_in=iteration)] = f"commits of {ref.describe()}"
         if lost:
             refs.keep_lost(self._paths, self.mirror.copy, list(lost), survivors)
             undo = f"loop restore {max(iteration - 1, 0)} .git"
-            self._notice(f"Iteration {iteration} {some(list(lost.values()))}. To get that back: {undo}")
+            self._notice(f"Deleted during iteration {iteration}: {some(list(lost.values()))}. To undo that: {undo}")
 
     def _is_agents_own(self, ref: Ref, new: str, first_commit: str | None) -> bool:
         """Whether the branch that is checked out was only amended or reset above the run's first commit."""

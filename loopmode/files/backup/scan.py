@@ -22,6 +22,14 @@ class Status(NamedTuple):
     inode: int = 0
 
 
+def status_of(file: Path) -> Status | None:
+    try:
+        found = file.lstat()
+    except OSError:
+        return None
+    return Status(found.st_mode, found.st_size, found.st_mtime_ns, found.st_ino)
+
+
 _Listing = dict[str, tuple[int, int, int, int]]  # Name -> its Status, as a plain tuple: there may be 100,000 of them.
 
 
