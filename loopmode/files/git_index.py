@@ -20,6 +20,7 @@ CONFIG = """\
     protectHFS = false
     looseCompression = 1
     ignoreCase = {ignore_case}
+    precomposeUnicode = true
 [index]
     skipHash = true
 [gc]

@@ -1,6 +1,7 @@
 """The files that hold loop's own output. They change all the time, and are nobody's work."""
 
 import os
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -11,12 +12,31 @@ _PROCESSES = Path("/proc")
 
 
 def redirected_to() -> set[str]:
-    """Where stdout and stderr end up, also by way of `tee` or another filter where the system tells."""
+    """Where stdout and stderr end up, also by way of `tee` or another filter."""
     import psutil
 
     found: set[str] = set()
     with suppress(psutil.AccessDenied):  # After `sudo -u`, the output may be in a folder of the first user's.
         found = {file.path for file in psutil.Process().open_files() if file.fd in (1, 2)}
+    return found | (_at_the_end_of_pipes() if _PROCESSES.exists() else _written_by_pipeline())
+
+
+def _written_by_pipeline() -> set[str]:
+    """Find the files that the rest of our shell pipeline writes, on a system that does not show where a pipe leads."""
+    import psutil
+
+    found: set[str] = set()
+    if not any(stat.S_ISFIFO(os.fstat(descriptor).st_mode) for descriptor in (1, 2)):
+        return found
+    for process in psutil.Process(os.getppid()).children():
+        with suppress(psutil.Error, OSError):
+            if os.getpgid(process.pid) == os.getpgrp():
+                found |= {file.path for file in process.open_files() if file.fd == 1 or process.name() == "tee"}
+    return found
+
+
+def _at_the_end_of_pipes() -> set[str]:
+    found: set[str] = set()
     pipes = {_target(_PROCESSES / f"self/fd/{descriptor}") for descriptor in (1, 2)}
     pipes = {pipe for pipe in pipes if pipe.startswith("pipe:")}
     readers = {link.parent: _target(link) for link in _PROCESSES.glob("[0-9]*/fd/0")} if pipes else {}

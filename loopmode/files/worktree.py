@@ -84,10 +84,10 @@ def _folder_name(run: str) -> str:
 
 
 def worktrees_folder() -> Path:
-    """The folder that holds all of this user's worktrees."""
-    from platformdirs import user_data_path
+    """The folder that holds all of this user's worktrees. macOS's own has a space in it, which breaks many builds."""
+    from platformdirs.unix import Unix
 
-    return user_data_path(_APPLICATION) / "worktrees"
+    return Unix(_APPLICATION).user_data_path / "worktrees"
 
 
 def _home(layout: Layout) -> Path:

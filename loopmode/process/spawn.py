@@ -2,10 +2,12 @@
 
 import copy
 import os
+import selectors
 import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -37,6 +39,9 @@ def _label(marker: str) -> str:
     return ascii(marker).strip("'").replace("#", r"\x23")
 
 
+RECEIPT_SECONDS = 2
+
+
 class _Keeper:
     """One keeper process, and the socket on which it is handed links."""
 
@@ -62,6 +67,14 @@ class _Keeper:
         """Send the keeper a link and a child's descriptors. A dead keeper shows as a link that nobody answers."""
         with suppress(OSError):
             socket.send_fds(self._control, [b"."], descriptors)
+
+    def await_receipt(self, link: socket.socket) -> None:
+        """Wait for the reaper's first report. macOS may discard a socket that is closed while it is on its way."""
+        deadline = time.monotonic() + RECEIPT_SECONDS
+        with selectors.DefaultSelector() as selector:
+            selector.register(link, selectors.EVENT_READ)
+            while not selector.select(0.05) and self._process.poll() is None and time.monotonic() < deadline:
+                pass
 
     def stop(self) -> str:
         """Kill the keeper. Returns the last line of its stderr, which names the exception if it had failed."""
@@ -152,6 +165,7 @@ class Spawner:
                     for stream in streams:
                         childs_ends.callback(os.close, stream)
                     self._current.hand_over(keeper, [reapers_end.fileno(), *streams, *ruleset])
+                    keeper.await_receipt(link)
                 if child.start(str(cwd)):
                     unless_started.pop_all()
                     return child

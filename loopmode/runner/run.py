@@ -174,9 +174,9 @@ def _open_site(
 ) -> Site:
     """The site "in place": the project itself, or the run's worktree."""
     folder, start = sandbox.folder, log.state.start
-    agent_path = start.program.rpartition("/")[0] if start else ""
+    agent = start.program if start else ""
     return Site(
-        replace(Environment.set_up(layout.site, folder, agent_path=agent_path), can_nest=sandbox.can_nest),
+        replace(Environment.set_up(layout.site, folder, agent=agent), can_nest=sandbox.can_nest),
         commands.confined_by(sandbox.confine),
         configuration.current,
         mask=mask,
