@@ -140,7 +140,9 @@ class Pi(JsonLinesAdapter):
                 self._model = self._model or _model_name(data.get("model"))
                 if not (self.launch.keep or self.launch.conversation):
                     return [self._ask("new_session")]
-                path = self.launch.conversation or str(self.launch.scratch / f"{data['sessionId']}.jsonl")
+                # By its name alone, since the run's data may have been migrated or copied since it was logged.
+                name = (self.launch.conversation or f"{data['sessionId']}.jsonl").rpartition("/")[2]
+                path = str(self.launch.scratch / name)
                 return [events.Conversation(path), self._ask("switch_session", sessionPath=path)]
             case "new_session" | "switch_session":
                 return [self._ask("get_available_models")]

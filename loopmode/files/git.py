@@ -17,6 +17,7 @@ from loopmode.core.paths import parents
 from loopmode.core.text import one_line
 from loopmode.process.child import Stderr, Stdout
 from loopmode.process.commands import Commands
+from loopmode.process.talk import communicate
 
 # A hook or an alias that starts `loop` passes these on, and they would point git at another repository.
 LOCATING_VARIABLES = (
@@ -68,7 +69,7 @@ def run_git(
         pass_fds=inherit,
         start_new_session=True,  # So that git does not get the Ctrl-C that asks the runner to stop cleanly.
     ) as git:
-        talk = partial(git.communicate, input, TIMEOUT_SECONDS)
+        talk = partial(communicate, git, input, TIMEOUT_SECONDS)
         try:
             stdout, stderr = _until_stopped(talk, is_stopping, git.kill) if is_stopping else talk()
         except subprocess.TimeoutExpired as error:
@@ -244,16 +245,6 @@ class Repository:
         folder, prefix = (self.top, "") if everywhere else (self.folder, self.prefix)
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
         return {entry[3:].removeprefix(prefix) for entry in split(git.output(folder, "status", *options, "."))}
-
-    def hide_loop_folder(self) -> None:
-        """Have git ignore `.loop/`. Its own `.gitignore` does that too, but `git clean -fdx` removes that file."""
-        exclude = self.common_dir / "info/exclude"
-        with suppress(PermissionError):
-            exclude.parent.mkdir(exist_ok=True)
-            with exclude.open("a+b") as file:
-                file.seek(0)
-                if b".loop/" not in (rules := file.read()).splitlines():
-                    file.write(b".loop/\n" if rules.endswith(b"\n") else b"\n.loop/\n")
 
 
 def exclude_files(folder: Path, repository: Repository | None) -> list[Path]:

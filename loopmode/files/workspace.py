@@ -32,8 +32,6 @@ class Workspace:
         self.paths, self.folder, self.notice = paths, folder.resolve(), notice
         self.snapshots = Snapshots(paths.store)
         self.repository = Repository.find(self.folder)
-        if self.repository:
-            self.repository.hide_loop_folder()
         self.capture = Capture(
             paths,
             self.folder,

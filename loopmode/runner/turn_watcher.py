@@ -11,6 +11,7 @@ from loopmode.attempt.job import Job
 from loopmode.core import events
 from loopmode.core.endings import used_up_budget
 from loopmode.core.text import plain
+from loopmode.process import clock
 from loopmode.runner.poll import poll
 from loopmode.runner.repair import repair
 from loopmode.runner.run import Run
@@ -135,7 +136,7 @@ class TurnWatcher(AttemptListener):
             words=words[:last_word_starts].strip(),
             thinking=self._thinking,
             tool=run.mask(plain(describe_call(tool.call)))[:300] if tool else None,
-            tool_started_at=time.time() - (time.monotonic() - tool.started) if tool else None,
+            tool_started_at=time.time() - (clock.awake() - tool.started) if tool else None,
             tool_calls=turn.tally.tool_calls if turn.agent.adapter.abilities.tools else None,
             spend=turn.tally.spend,
         )

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from loopmode.core.text import one_line
+from loopmode.process.talk import communicate
 from loopmode.sandbox.policy import Policy, Rule
 from loopmode.sandbox.stand_in import REAL_HOME, StandIn
 from loopmode.sandbox.usual_paths import DEVICES
@@ -71,17 +72,18 @@ def _mount(rule: Rule) -> list[str | Path]:
 def probe(argv: Sequence[str]) -> str | None:
     """Start a shell under this bubblewrap command. Returns why that failed, if it did."""
     try:
-        done = subprocess.run(
+        with subprocess.Popen(
             [*argv, "--", "/bin/sh", "-c", ":"],
             stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=PROBE_SECONDS,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             start_new_session=True,
-        )
+        ) as shell:
+            _, stderr = communicate(shell, None, PROBE_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
         return one_line(str(error), 200)
-    said = one_line(done.stderr.decode(errors="replace"), 200)
-    return (said or f"exit {done.returncode}") if done.returncode else None
+    said = one_line(stderr.decode(errors="replace"), 200)
+    return (said or f"exit {shell.returncode}") if shell.returncode else None
 
 
 def require_program(program: str, cwd: Path, env: Mapping[str, str]) -> None:

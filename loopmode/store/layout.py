@@ -228,13 +228,12 @@ class Layout:
         shown = self.visible / self.log.name
         if self.archived or self.is_unmigrated or (shown.exists() and shown.samefile(self.log)):
             return
-        temporary = self.data / f".log-{os.getpid()}"
-        temporary.unlink(missing_ok=True)
+        shown.unlink(missing_ok=True)
         try:
-            temporary.hardlink_to(self.log)
+            shown.hardlink_to(self.log)
         except OSError:  # Some shared folders of virtual machines have no hard links.
-            temporary.symlink_to(os.path.relpath(self.log, self.visible))
-        temporary.replace(shown)
+            with suppress(FileExistsError):  # Another command has just made it.
+                shown.symlink_to(os.path.relpath(self.log, self.visible))
 
     def keep_spares(self) -> None:
         """Copy the settings and the prompts into the run's own folder, where they are archived and `.loop/` is not."""

@@ -12,6 +12,7 @@ from loopmode.core.policy import may_continue
 from loopmode.core.records import Alarm, Cut, Failure
 from loopmode.core.settings import Settings
 from loopmode.core.text import one_line
+from loopmode.process import clock
 from loopmode.store.templates import Templates
 from loopmode.stuck.guardian import EndTurn, Guardian, Steer
 from loopmode.turn.agent import Agent, without_placeholders
@@ -65,7 +66,7 @@ class Turn:
 
     def __post_init__(self) -> None:
         self.tally = Tally()
-        self.timers = Timers(self.settings, time.monotonic())
+        self.timers = Timers(self.settings, clock.awake())
         self.alarms: list[Alarm] = []
         self.cut: Cut | None = None
         self.cut_reason = ""
@@ -84,14 +85,14 @@ class Turn:
         with without_placeholders(agent.adapter), agent.child:
             self._handle(agent.perform(agent.adapter.open()))
             while not self._over() and agent.exit_code is None:
-                timeout = min(TICK_SECONDS, self.timers.seconds_to_next(time.monotonic()))
+                timeout = min(TICK_SECONDS, self.timers.seconds_to_next(clock.awake()))
                 pieces = agent.poll(timeout, self.listener.wake)
                 self.listener.poll(self)  # First, since `loop timeout` precedes the call that it is meant for.
                 self._handle(agent.translate(pieces))
                 if pieces:
-                    self.timers.last_activity = time.monotonic()
+                    self.timers.last_activity = clock.awake()
                 if not self._over() and agent.exit_code is None:
-                    self._enforce_deadlines(time.monotonic())
+                    self._enforce_deadlines(clock.awake())
             self._finish()
 
     @property
@@ -114,8 +115,8 @@ class Turn:
             self._handle(agent.perform(agent.adapter.abort()))
         tidying = agent.adapter.close()
         self._handle(agent.perform(tidying))
-        deadline = time.monotonic() + (agent.adapter.grace_seconds if tidying or not self.cut else 0)
-        while agent.exit_code is None and (left := deadline - time.monotonic()) > 0:
+        deadline = clock.awake() + (agent.adapter.grace_seconds if tidying or not self.cut else 0)
+        while agent.exit_code is None and (left := deadline - clock.awake()) > 0:
             agent.child.close_input()
             self._handle(agent.translate(agent.poll(left, ())))
 
@@ -123,7 +124,7 @@ class Turn:
         return bool(self.cut or self.tally.end or (self._ready and self.prompt is None))
 
     def _handle(self, found: Iterable[events.Event]) -> None:
-        now = time.monotonic()
+        now = clock.awake()
         for event in found:
             if self._over() and not isinstance(event, events.Usage | events.Conversation):
                 continue

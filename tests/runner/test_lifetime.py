@@ -37,12 +37,13 @@ def test_each_jump_of_the_time_of_day_is_taken_once(monkeypatch):
 
 @pytest.mark.parametrize("during", ["turn", "check"])
 def test_a_suspension_uses_up_no_timeout_and_no_running_time(project, during):
-    waits = "touch ../began; until test -e ../go; do sleep 0.05; done"
+    waits = "touch ../began; until test -e ../go; do sleep 0.05; done; touch ../ended"
     agent = project.agent({"sh": f"touch n; {waits if during == 'turn' else ''}"})
     check = f"test -e n || exit 1; {waits}" if during == "check" else "true"
     limits = ("--check-timeout", 3, "--set", "tool_timeout=3", "--set", "idle_timeout=3")
     runner = project.spawn("start", "Go", *agent, "--check", check, *limits, "--max", 1, "--sandbox", "off")
     wait_for((project.base / "began").exists)
+    time.sleep(0.3)  # For the runner to hear of the call.
     runner.send_signal(signal.SIGSTOP)
     time.sleep(4)
     runner.send_signal(signal.SIGCONT)
@@ -51,7 +52,7 @@ def test_a_suspension_uses_up_no_timeout_and_no_running_time(project, during):
     assert runner.wait(60) == 0
     assert sum(project.column("jump_seconds", "clock")) > 3
     assert (project.column("check"), project.column("cut", "turn_end")) == (["pass"], [None])
-    assert "timed out" not in project.read(project.data / "run/transcripts/000001.jsonl")
+    assert (project.base / "ended").exists()
 
 
 def test_a_run_goes_on_after_the_package_is_removed(project):
