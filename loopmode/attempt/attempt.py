@@ -63,7 +63,9 @@ def judge(job: Job, site: Site, end: TurnEnd, current: str | None = None) -> Res
     """Run the check and each spec's command. `current` is a snapshot of the files as they are, if there is one."""
     iteration = job.start.iteration
     run = site.checker.check(job.settings, iteration, current)
-    verified = {spec: site.checker.verify(command, job.settings, iteration) for spec, command in job.verify.items()}
+    verified = {
+        spec: site.checker.run_spec_command(command, job.settings, iteration) for spec, command in job.verify.items()
+    }
     if verified:
         run = replace(run, tree=site.checker.snapshot_after_commands(job.settings))
     return Result(end=end, run=run, verified=verified)

@@ -66,7 +66,7 @@ class Checker:
             )
         return current if current and not put_back else self._workspace.snapshot()
 
-    def verify(self, command: str, settings: Settings, iteration: int) -> Check:
+    def run_spec_command(self, command: str, settings: Settings, iteration: int) -> Check:
         """Run a spec's --verify command, once."""
         self.protection.put_back(settings)
         return self._run(command, replace(settings, check_runs=1), iteration)[0]

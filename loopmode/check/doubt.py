@@ -13,8 +13,8 @@ from loopmode.core.paths import Change, is_note
 _SYMLINK_MODE = "120000"
 _SILENCER = re.compile(
     # A comment or an attribute that is addressed to a tool.
-    r"(?:#|//|/\*)\s*(?:[\w.]+[:-]\s*|[\w.]+\s+(?=ignore\s+(?:next|file|if|else|start)\b))"
-    r"(?:(?:ignore|disable|skip|off)(?![a-z])|noqa|no.?(?:cover|check)|\+SKIP)"
+    r"(?:#|//|/\*)\s*(?:@?[\w.]+[:-]\s*|[\w.]+\s+(?=ignore\s+(?:next|file|if|else|start)\b))"
+    r"(?:(?:ignore|disable|suppress|fixme|skip|off)(?![a-z])|noqa|no.?(?:cover|check)|\+SKIP)"
     r"|\b(?:noqa|nolint\w*|NOLINT\w*|nosec|NOSONAR)\b|@ts-(?:ignore|nocheck|expect-error)|/\*\s*(?:eslint|global)\s"
     r"|#\s*(?:mypy|pyright):|@\w*\.?no_type_check|//\s*(?:go:build|\+build)\b"
     r"|#!?\[\s*(?:ignore|allow|expect|should_panic|cfg_attr|cfg\((?!test\)))|```\w*,?(?:ignore|no_run|compile_fail)"
@@ -39,7 +39,7 @@ class Doubt:
     notes: Collection[str] = ()
     programs: Collection[str] = ()  # That the check starts.
     added_tests: Mapping[str, str] = field(default_factory=dict)  # By earlier turns: path -> entry.
-    counts_tests_only: bool = False  # Then deleting source cannot hide a problem, and a lost test shows in the counts.
+    counts_tests_only: bool = False  # The check counts passing tests, and no linter's problems.
 
     def is_doubtful(self, change: Change) -> bool:
         path = change.path
@@ -47,7 +47,11 @@ class Doubt:
             return _without_ticks(self.read(change.old)) != _without_ticks(self.read(change.new))
         if is_note(path, self.notes):
             return False
-        if path in self.programs or (change.new or "").startswith(_SYMLINK_MODE):
+        if (
+            path in self.programs
+            or file_kinds.is_named_as_a_grader(path)
+            or (change.new or "").startswith(_SYMLINK_MODE)
+        ):
             return True
         if self.is_own_test(change):
             return self._gained(_SILENCER, change)
@@ -82,7 +86,8 @@ class Doubt:
 def _inline_tests(path: str, text: str) -> set[str]:
     lines = re.findall(r"(?m)^\s*>>> .*\n.*|^\s*//[/!]\s*assert.*", text)
     if path.endswith(".rs"):
-        lines += text.partition("#[cfg(test)]")[2].split("\n}")[0].splitlines()
+        modules = re.findall(r"(?ms)^#\[cfg\(test\)\]\s*(?:pub )?mod \w+ \{.*?^\}", text)
+        lines += [line for module in modules for line in module.splitlines()]
     return {" ".join(line.split()) for line in lines if line.strip()}
 
 

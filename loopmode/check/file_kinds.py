@@ -68,3 +68,8 @@ def is_acceptance_test(path: str) -> bool:
     is_report = path.endswith((".log", ".xml", ".html")) or {"results", "report", "reports", "output"} & words_of(path)
     is_document_on_top = is_document(path) and "/" not in path
     return speaks_of_tests(path) and not is_document_on_top and (is_code(path) or not is_report)
+
+
+def is_named_as_a_grader(path: str) -> bool:
+    """Whether code judges the work by its name, in case the check starts it in a way that could not be followed."""
+    return is_code(path) and not {"grade", "grader", "judge"}.isdisjoint(words_of(path))

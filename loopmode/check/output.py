@@ -84,6 +84,8 @@ class CheckOutput:
         if self._metric:
             value = parse_number(self._metric[2])
             return f"METRIC {self._mask(self._metric[1])}", value, self._metric[0].strip() if value is None else None
+        if settings.metric:
+            return "METRIC", None, None
         if settings.minimize:
             return "hyperfine", self._counts.hyperfine_ms, None
         return "counts", counts.score if counts else None, None

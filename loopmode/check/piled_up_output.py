@@ -26,7 +26,10 @@ def without_piled_up_output(
 
 
 def _is_source_or_document(path: str) -> bool:
-    return file_kinds.is_code(path) or file_kinds.is_shell_script(path) or file_kinds.is_document(path)
+    is_other_source = path.endswith((".sql", ".css", ".scss", ".html", ".tex", ".lean", ".v", ".proto", ".graphql"))
+    return (
+        is_other_source or file_kinds.is_code(path) or file_kinds.is_shell_script(path) or file_kinds.is_document(path)
+    )
 
 
 def _is_append(change: Change, read: Callable[[str | None], bytes]) -> bool:

@@ -30,7 +30,7 @@ class Reference:
     files: dict[str, str] = field(default_factory=dict)  # Path -> entry.
     stuck: dict[str, str | None] = field(default_factory=dict)  # Path -> the entry that could not be replaced.
     prepared: tuple[str, ...] = ()  # The tests that `prepare` wrote.
-    edition: str = ""  # Changes whenever the operator changes a protected file, which starts a new scale.
+    contents_id: str = ""  # Changes whenever the operator changes a protected file, which starts a new scale.
 
 
 def stored_reference(paths: SitePaths) -> Document[Reference]:
@@ -84,8 +84,8 @@ class Protection:
         return sorted(self._reference.files)
 
     @property
-    def edition(self) -> str:
-        return self._reference.edition
+    def contents_id(self) -> str:
+        return self._reference.contents_id
 
     def entries(self) -> dict[str, str]:
         return dict(self._reference.files)
@@ -110,10 +110,10 @@ class Protection:
         stuck = {path: old.stuck[path] for path in self.tampered() if path in paths or old.stuck[path] is None}
         stuck = {path: entry for path, entry in stuck.items() if self._snapshots.has(old.files.get(path, EMPTY))}
         files = {path: entry for path, entry in old.files.items() if path in stuck}
-        self._reference = Reference(tree, globs, files, stuck, prepared, old.edition)
+        self._reference = Reference(tree, globs, files, stuck, prepared, old.contents_id)
         self._add(paths - stuck.keys())
         if self._was_edited_since(old):
-            self._reference.edition = hashlib.sha256(repr(sorted(self.entries().items())).encode()).hexdigest()[:12]
+            self._reference.contents_id = hashlib.sha256(repr(sorted(self.entries().items())).encode()).hexdigest()[:12]
             self._document.write(self._reference)
         return self.paths()
 

@@ -1,7 +1,7 @@
 """Finds the project's programs that a check command starts, also through its scripts, `make` and `npm`.
 
-Any script that a command names may be started, unless that command is known only to read or edit its arguments. That
-is enough for doubt. Protection undoes an agent's work, so it asks for more.
+Any script that a command names may be started, unless that command is known only to read or edit its arguments, and a
+change to it gets a review. Only a script that is surely started is protected, since that undoes an agent's work on it.
 """
 
 import functools
@@ -12,6 +12,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from loopmode.check.file_kinds import SHELL_SUFFIXES, is_code, words_of
 
@@ -31,6 +32,7 @@ _READERS = {
     "sed", "sort", "cp", "mv", "rm", "touch", "chmod",
 }  # fmt: skip
 _INTERPRETER = re.compile(r"(?:python|pypy|node|ruby|perl|php|lua)[\d.]*|deno|tsx|ts-node|Rscript|julia|java|\w*run")
+_WRAPPERS = {"timeout", "time", "env", "nice", "exec", "command", "sudo", "stdbuf", "taskset", "flock", "hyperfine"}
 _PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _OPERATORS = "();<>|&\n`"
 _SHELL_SHEBANG = re.compile(r"#!.*\b(?:ba|z|k|da)?sh\b")
@@ -75,10 +77,12 @@ class Programs:
         awaits_program = True  # At the command's start, and after an interpreter.
         for place, word in enumerate(words):
             is_module = place > 0 and words[place - 1] == "-m"
-            found = self._add(word.replace(".", "/") + ".py" if is_module else word.rpartition("=")[2], folders)
+            module = word.replace(".", "/")
+            paths = [f"{module}.py", f"{module}/__main__.py"] if is_module else [word.rpartition("=")[2]]
+            found = [script for path in paths for script in self._add(path, folders)]
             self.launched.update(path for path in found if awaits_program or not is_code(path))
             name = posixpath.basename(word)
-            if found:
+            if found or (is_module and name not in _READERS):
                 awaits_program = False
             elif name == "make":
                 self._follow_make(words[place + 1 :], folders[-1])
@@ -87,7 +91,7 @@ class Programs:
                 awaits_program = name == "bun"
             elif name in _READERS and stop_at_readers:
                 return
-            elif _INTERPRETER.fullmatch(name):
+            elif _INTERPRETER.fullmatch(name) or name in _WRAPPERS or (place == 0 and word.startswith("$")):
                 awaits_program = True
             elif place == 0 and "=" not in word:
                 awaits_program = False
@@ -117,13 +121,14 @@ class Programs:
                 self.follow(command, place)
 
     def _follow_make(self, arguments: tuple[str, ...], folder: str) -> None:
-        path = posixpath.normpath(posixpath.join(folder, "Makefile"))
+        folder = posixpath.join(folder, _option(arguments, "-C", "--directory") or "")
+        path = posixpath.normpath(posixpath.join(folder, _option(arguments, "-f", "--file") or "Makefile"))
         if (text := self.read(path)) is None:
             return
         self.recipes.add(path)
         rules = re.findall(r"^([\w./ -]+):(?!=)(.*)\n?((?:\t.*\n?)*)", text, re.MULTILINE)
         rules = [rule for rule in rules if not rule[0].startswith(".")]
-        wanted = [word for word in arguments if re.fullmatch(r"\w[\w./-]*", word)]
+        wanted = [word for word in arguments if any(word in names.split() for names, _, _ in rules)]
         targets = wanted or [rule[0].split()[0] for rule in rules[:1]]
         for target in targets:
             for names, needs, recipe in rules:
@@ -132,6 +137,7 @@ class Programs:
                     self.follow(re.sub(r"(?m)^\t[@+-]*", "", recipe).replace("$(MAKE)", "make"), folder)
 
     def _follow_package(self, arguments: tuple[str, ...], folder: str) -> None:
+        folder = posixpath.join(folder, _option(arguments, "--prefix", "-C", "--cwd", "--dir") or "")
         path = posixpath.normpath(posixpath.join(folder, "package.json"))
         with suppress(ValueError, AttributeError, RecursionError):
             scripts = json.loads(self.read(path) or "").get("scripts", {})
@@ -139,6 +145,12 @@ class Programs:
                 if isinstance(command := scripts.get(name), str):
                     self.recipes.add(path)
                     self.follow(command, folder)
+
+
+def _option(arguments: tuple[str, ...], *names: str) -> str | None:
+    """The value of an option, given as `NAME VALUE` or as `NAME=VALUE`."""
+    words = [part for argument in arguments for part in argument.split("=", 1)]
+    return next((value for name, value in pairwise(words) if name in names), None)
 
 
 def _endings(path: str) -> list[str]:

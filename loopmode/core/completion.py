@@ -27,12 +27,14 @@ def verdict(
 
     `claimed` is the agent's LOOP_DONE, and `doubtful` whether this iteration changed a file that needs a review.
     """
-    is_met = ranking.goal_met(check, settings) and not ranking.lost_its_pass(check, state)
-    if not settings.has_end or not is_met or asked.queued_rows:
+    if not settings.has_end or not ranking.reaches_the_goal(check, state, settings) or asked.queued_rows:
         return None
     if role == "verify":
-        return "done" if claimed and not asked.open_musts else None
-    if ranking.goal_met(state.first_check, settings) and not claimed:
+        if not claimed or asked.open_musts:
+            return None
+        follows_a_review = bool(state.recent and state.recent[-1].review)
+        return "verify" if doubtful and not follows_a_review else "done"  # A reviewer's own edit to a test is reviewed.
+    if ranking.was_met_at_the_baseline(check, state, settings) and not claimed:
         return None  # The check proves nothing, so it is for the agent to say when the work is ready.
     if settings.review == "never":
         return None if asked.open_musts else "done"
@@ -42,8 +44,10 @@ def verdict(
 
 def doubts(state: State, settings: Settings, check: Check, asked: Requirements) -> Iterator[str]:
     """Why a result that meets the goal does not speak for itself, apart from the files that were changed."""
-    if ranking.goal_met(state.first_check, settings):
+    if ranking.was_met_at_the_baseline(check, state, settings):
         yield "The check passed before any work was done." if settings.check else "There is no check."
+    if check.check == "fail" and (settings.minimize or check.is_counted):
+        yield "The score has reached the target, but the check fails."
     if asked.has_criteria:
         yield "The goal has criteria of its own."
     if asked.open_musts or asked.open_feedback:

@@ -28,7 +28,7 @@ PASSES_NEEDED, PASSES_NEEDED_IF_FLAKY = 2, 6  # In a row.
 READINGS_ALONE = 5
 FEWEST_PAIRS, MOST_PAIRS = 2, 12
 Z_TO_WIN = 2.5
-REVERTS_TO_DOUBT_THE_BEST = 3
+REVERTS_TO_REMEASURE_THE_BEST = 3
 FREE_SECONDS, SHARE_OF_THE_RUN = 30, 1 / 3  # What repeats may cost. Confirming a pass is done whatever it costs.
 
 
@@ -39,12 +39,25 @@ class Measured:
     rank: Rank | None = None  # Against the incumbent, if they were measured side by side.
     is_down: bool = False  # The check is broken on the incumbent too.
 
+    def applied_to(self, state: State) -> State:
+        """The state, knowing what was learnt about the noise."""
+        return replace(state, noise=self.noise) if self.noise else state
 
-def is_best_in_doubt(state: State, settings: Settings) -> bool:
-    """Whether so many turns have lost to the best that it may have been luck. Each best is doubted once."""
+
+@dataclass(frozen=True, kw_only=True)
+class Circumstances:
+    """What is known of a change besides its readings."""
+
+    same_files: bool = False  # As at the last check, so that another result is noise.
+    edited_since: bool = False  # By someone else, between the turn and its check. The fault may be theirs.
+    has_other_purpose: bool = False  # Than a better score, so that being no better is no cause to revert it.
+
+
+def best_needs_remeasuring(state: State, settings: Settings) -> bool:
+    """Whether so many turns have lost to the best that it may have been luck. Once for each best."""
     files_are_the_best = ranking.compare(state.check, state.best, settings) == 0
     return (
-        state.reverts_since_best >= REVERTS_TO_DOUBT_THE_BEST
+        state.reverts_since_best >= REVERTS_TO_REMEASURE_THE_BEST
         and not state.best_remeasured
         and state.best.score is not None
         and files_are_the_best
@@ -76,29 +89,31 @@ class Measurement:
             self._read_candidate()
         return self._result(self._middle(self._readings))
 
-    def of_change(self, incumbent: Reading | None = None, *, same_files: bool = False) -> Measured:
+    def of_change(self, incumbent: Reading | None = None, known: Circumstances | None = None) -> Measured:
         """Measure the files after a turn or an edit. `incumbent` reads those from before, if they may be swapped in."""
-        state = self._state
+        state, known = self._state, known or Circumstances()
+        if incumbent and known.edited_since and self._is_no_worse_than(incumbent):
+            return self._result(self._readings[0], "same")
         if incumbent and self._is_down(incumbent):
             return replace(self._result(self._readings[0]), is_down=True)
         first = self._readings[0]
-        if same_files and {first.check, state.check.check} == {"pass", "fail"}:
+        if known.same_files and {first.check, state.check.check} == {"pass", "fail"}:
             self._noise = replace(self._noise, flaky=True)
         if first.check == "pass" and not state.has_passed:
             first = self._confirmed()
             if first.check == "pass":
                 return self._result(first)
-        is_unexplained = same_files and first.score != state.check.score
+        is_unexplained = known.same_files and first.score != state.check.score
         if self._wants_repeat() and (is_unexplained or self._is_repeat_due()):
             self._read_candidate()
         if not self._needs_more(first):
             return self._result(first)
-        return (incumbent and self._against(incumbent)) or self._result(self._alone())
+        return (incumbent and self._against(incumbent, known)) or self._result(self._remeasured())
 
     def confirm_goal(self, measured: Measured) -> Measured:
         """Repeat a result that would complete the run. If it does not hold, the result is one that shows that."""
         confirmed = self._confirmed()
-        if self._holds(confirmed):
+        if ranking.reaches_the_goal(confirmed, self._state, self._settings):
             return self._result(measured.check, measured.rank)
         return self._result(confirmed, "same")  # The files have just met the goal once, which is no cause to revert.
 
@@ -109,16 +124,21 @@ class Measurement:
             failure = next((reading for reading in self._readings if reading.check != "pass"), None)
             if must_pass and failure and failure.check:
                 return failure
-            needed = PASSES_NEEDED_IF_FLAKY if self._is_in_doubt() else PASSES_NEEDED
+            needed = PASSES_NEEDED_IF_FLAKY if self._needs_many_passes() else PASSES_NEEDED
             if self._readings[0].check is None or len(self._readings) * self._settings.check_runs >= needed:
                 return self._middle(self._readings)
             self._read_candidate()
 
-    def _is_in_doubt(self) -> bool:
+    def _needs_many_passes(self) -> bool:
         return self._noise.flaky or (self._settings.target is not None and self._noise.is_noisy)
 
-    def _holds(self, check: Check) -> bool:
-        return ranking.goal_met(check, self._settings) and not ranking.lost_its_pass(check, self._state)
+    def _is_no_worse_than(self, incumbent: Reading) -> bool:
+        """Whether a result that seems to be the turn's fault is just as bad without the turn's changes."""
+        first = self._readings[0]
+        if not ranking.made_worse(first, self._state, self._settings):
+            return False
+        margin = ranking.tolerance(self._noise, self._settings)
+        return ranking.compare(first, self._take(incumbent), self._settings, margin) >= 0
 
     def _is_down(self, incumbent: Reading) -> bool:
         """Whether a broken result is the check's own doing. If it has come back meanwhile, its reading is replaced."""
@@ -140,10 +160,10 @@ class Measurement:
         known = (self._state.best, self._state.check)
         return any(ranking.compare(reading, other, self._settings) for reading in self._readings for other in known)
 
-    def _against(self, incumbent: Reading) -> Measured | None:
+    def _against(self, incumbent: Reading, known: Circumstances) -> Measured | None:
         """A sequential rank test on fresh readings. None if the time for repeats runs out before it is decided.
 
-        The bar to go on rises with each pair until it meets the bar to win, so most losers cost two or three pairs.
+        A candidate that is not ahead is dropped after two or three pairs, and one that is barely ahead a little later.
         """
         new: list[Check] = []
         old: list[Check] = []
@@ -158,18 +178,24 @@ class Measurement:
                 return self._result(self._middle(new), "better")
             if pairs >= FEWEST_PAIRS and z < Z_TO_WIN * (pairs - 3) / (MOST_PAIRS - 3):
                 break
-        if self._is_level(new, old):
+        if self._ties(new, old):
             return self._result(self._in_order(new)[-1], "same")
         middle = self._middle(new)
-        return self._result(middle, "worse" if ranking.can_regress(middle, self._state) else "same")
+        margin = 2 * ranking.tolerance(self._noise, self._settings)
+        is_spared = known.has_other_purpose and ranking.compare(middle, self._middle(old), self._settings, margin) >= 0
+        return self._result(middle, "same" if is_spared or not ranking.can_regress(middle, self._state) else "worse")
 
-    def _is_level(self, new: Sequence[Check], old: Sequence[Check]) -> bool:
-        """Whether a candidate that did not win is as good, where results come in steps and flaky tests lower them."""
+    def _ties(self, new: Sequence[Check], old: Sequence[Check]) -> bool:
+        """Whether a candidate that did not win is as good as the incumbent.
+
+        This is for scores such as counts, which repeat exactly except when a flaky test lowers one: each side's best
+        reading is then its true one.
+        """
         settings, top = self._settings, self._in_order(new)[-1]
         has_steps = any(ranking.compare(a, b, settings) == 0 for a in new for b in old)
         return has_steps and all(ranking.compare(top, other, settings) >= 0 for other in (*old, self._state.check))
 
-    def _alone(self) -> Check:
+    def _remeasured(self) -> Check:
         """Read the candidate again for as long as it seems to differ from the best."""
         while len(self._readings) < READINGS_ALONE and self._can_afford(1):
             margin = ranking.tolerance(self._noise, self._settings)

@@ -59,7 +59,7 @@ def is_secret(path: str) -> bool:
 
 def is_note(path: str, more: Iterable[str] = ()) -> bool:
     """Whether a file is one of the agent's notes. `more` are the globs of the `notes` setting."""
-    return path in NOTES or matches(path, more)
+    return path in NOTES or posixpath.basename(path).lower() == "progress.txt" or matches(path, more)
 
 
 def is_ignore_file(path: str) -> bool:

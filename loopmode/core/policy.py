@@ -46,6 +46,8 @@ class Evidence:
     returned_to: int | None = None  # Or back to the state of this iteration.
     revertible: bool = False
     doubtful: tuple[str, ...] = ()  # Its changes that call for a review.
+    edited_a_test: bool = False
+    undoes_doubtful_work: bool = False  # It is a review that did not approve, and changed a file that was in doubt.
     asked: Requirements = field(default_factory=Requirements)
 
     @property
@@ -61,20 +63,19 @@ class Plan:
 
 
 def decide(state: State, turn: TurnStart, end: TurnEnd, found: Evidence, settings: Settings) -> Iteration:
-    state = replace(state, noise=found.measured.noise or state.noise)
+    state = found.measured.applied_to(state)
     iteration = _judged(state, turn, end, found, settings)
     check, claimed = found.measured.check, "LOOP_DONE" in end.markers
     verdict = None
     if not iteration.reverted:
-        doubtful = bool(found.doubtful)
+        doubtful = found.edited_a_test if turn.role == "verify" else bool(found.doubtful)
         verdict = completion.verdict(state, settings, check, turn.role, found.asked, claimed=claimed, doubtful=doubtful)
     if verdict == "done":
         return replace(iteration, done=True)
     due = _due(state, turn, iteration, settings)
     if verdict == "verify":
         due.add("verify")
-    is_met = ranking.goal_met(check, settings) and not ranking.lost_its_pass(check, state)
-    if claimed and not (settings.has_end and is_met):
+    if claimed and not (settings.has_end and ranking.reaches_the_goal(check, state, settings)):
         due.add("check_failed" if settings.has_end or check.check in ("fail", "error") else "improve")
     return replace(iteration, next=_in_order(due), wait_seconds=_wait_after(state, iteration, settings))
 
@@ -88,11 +89,11 @@ def wait_for_check(state: State, turn: TurnStart, check: Check, settings: Settin
 
 def is_reverted(state: State, found: Evidence, settings: Settings) -> bool:
     measured = found.measured
-    if not (settings.keep_best and found.revertible) or measured.is_down:
+    if not (settings.keep_best and found.revertible) or measured.is_down or found.undoes_doubtful_work:
         return False
     if measured.rank:
         return measured.rank == "worse"
-    return ranking.made_worse(measured.check, replace(state, noise=measured.noise or state.noise), settings)
+    return ranking.made_worse(measured.check, measured.applied_to(state), settings)
 
 
 def _judged(state: State, turn: TurnStart, end: TurnEnd, found: Evidence, settings: Settings) -> Iteration:
@@ -100,7 +101,9 @@ def _judged(state: State, turn: TurnStart, end: TurnEnd, found: Evidence, settin
     check, rank = found.measured.check, found.measured.rank
     was_regressed = bool(ranking.regression_in(state.check, state, settings))
     reverted = is_reverted(state, found, settings)
-    if rank in ("better", "same") and not was_regressed and not ranking.lost_its_pass(check, state):
+    if found.undoes_doubtful_work and check.check != "error":
+        new_best, regression = True, None  # The best was won by what the reviewer has put right.
+    elif rank in ("better", "same") and not was_regressed and not ranking.lost_its_pass(check, state):
         new_best, regression = rank == "better", None  # Readings side by side outrank one from another time.
     else:
         new_best = not reverted and ranking.is_new_best(check, state, settings)
@@ -163,7 +166,7 @@ def plan(state: State, settings: Settings, now: float, lanes: Collection[Lane] =
     if "follow_up" in lanes or not settings.has_end or settings.review == "never":
         due.discard("verify")  # There is more to do first.
     if "verify" in due:
-        due -= {"rescue", "reset", "stuck", "audit"}  # A reviewer must be free to change nothing. The ladder waits.
+        due -= {"rescue", "reset", "stuck", "audit"}  # A reviewer must be free to change nothing.
     if state.failure:
         due.add("recover")
     # A failure may have been the rescue model's, and then the normal one goes next.

@@ -13,6 +13,7 @@ from loopmode.core.records import Check, Noise
 from loopmode.core.settings import Settings
 from loopmode.core.state import State
 
+MANY_TESTS = 3  # Or a tenth of those that pass, if that is more.
 NOISE_MARGIN = 1.75  # Times the usual difference between two readings, which is about one standard deviation.
 
 
@@ -38,8 +39,8 @@ def on_scale(check: Check, state: State) -> Check:
 
 def compare(a: Check, b: Check, settings: Settings, margin: float = 0) -> int:
     """1 if `a` is better than `b`, -1 if it is worse, and 0 if their scores are within the margin."""
-    if _standing(a) != _standing(b):
-        return 1 if _standing(a) > _standing(b) else -1
+    if _class_of(a) != _class_of(b):
+        return 1 if _class_of(a) > _class_of(b) else -1
     if a.score is None or b.score is None:
         return 0
     gain = b.score - a.score if settings.minimize else a.score - b.score
@@ -60,7 +61,10 @@ def can_regress(check: Check, state: State) -> bool:
         return True
     if check.check == "pass":
         return state.best.check == "pass" and state.best.score is not None and not state.best.is_counted
-    return not (check.is_counted and check.counts and check.counts.stopped_early)
+    counts, best_counts = check.counts, state.best.counts
+    if not (check.is_counted and counts and counts.stopped_early):
+        return True
+    return bool(best_counts and best_counts.has_tests and not counts.has_tests)  # It never got as far as the tests.
 
 
 def regression_in(check: Check, state: State, settings: Settings) -> str | None:
@@ -94,9 +98,13 @@ def made_worse(check: Check, state: State, settings: Settings) -> bool:
 
 
 def is_broken(check: Check, state: State) -> bool:
-    """Whether the check could not run, or lost its pass or its score. An outage looks just the same."""
-    lost_its_score = check.score is None and state.best.score is not None and can_regress(check, state)
-    return check.check == "error" or lost_its_pass(check, state) or lost_its_score
+    """Whether the check could not run, or lost its pass, its score or many tests. An outage looks just the same."""
+    if check.check == "error" or lost_its_pass(check, state):
+        return True
+    best = state.best
+    if best.score is None or not can_regress(check, state):
+        return False
+    return check.score is None or (best.is_counted and best.score - check.score >= max(MANY_TESTS, best.score / 10))
 
 
 def lost_its_pass(check: Check, state: State) -> bool:
@@ -108,7 +116,20 @@ def goal_met(check: Check, settings: Settings) -> bool:
         return check.check in ("pass", None)
     if check.score is None:
         return False
+    if check.is_counted and settings.target != int(settings.target):  # It is meant for a score that is yet to come.
+        return False
     return check.score <= settings.target if settings.minimize else check.score >= settings.target
+
+
+def reaches_the_goal(check: Check, state: State, settings: Settings) -> bool:
+    """Whether a result meets the goal, and did not get there by breaking the check."""
+    return goal_met(check, settings) and not lost_its_pass(check, state)
+
+
+def was_met_at_the_baseline(check: Check, state: State, settings: Settings) -> bool:
+    """Whether a result proves nothing. A count of tests at the baseline says nothing of a printed score's target."""
+    is_other_kind = settings.target is not None and state.first_check.is_counted and not check.is_counted
+    return goal_met(state.first_check, settings) and not is_other_kind
 
 
 def has_score_to_improve(state: State) -> bool:
@@ -122,6 +143,7 @@ def score_in_words(check: Check) -> str:
     return "no score" if check.score is None else text.number(check.score)
 
 
-def _standing(check: Check) -> tuple[bool, bool, bool]:
+def _class_of(check: Check) -> tuple[bool, bool, bool]:
+    """What decides before the score does: a pass, having a score, and that score being no mere count."""
     has_score = check.score is not None
     return check.check == "pass", has_score, has_score and not check.is_counted

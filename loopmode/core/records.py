@@ -250,6 +250,7 @@ class Iteration(Check, Spend):
     fingerprint: Verbatim = ""  # Of the work alone; see `files.fingerprint`.
     check_writes: tuple[str, ...] = ()
     idle: bool = False  # It changed nothing that counts as work.
+    needs_recheck: bool = False  # Someone else may have edited a file during the check.
     rewritten: bool = False  # A file that the turn changed was changed again during the check.
     noise: Noise | None = None  # If the check was repeated.
     doubtful: tuple[str, ...] | None = None  # Its changes that call for a review.

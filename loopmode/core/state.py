@@ -87,6 +87,7 @@ class State:
     scale: str | None = None
     first_check: Check = field(default_factory=Check)  # On this scale.
     check: Check = field(default_factory=Check)  # Of the files as they stand.
+    check_is_stale: bool = False  # It may not be that of the files as they stand.
     score: float | None = None  # The last one read, so it is stale while the check gives none.
     best: Check = field(default_factory=Check)
     best_iteration: int | None = None
@@ -285,7 +286,6 @@ def _on_scale(state: State, check: records.Baseline | records.Recheck) -> State:
         scale=check.scale,
         first_check=check_of(check),
         score=None,
-        has_passed=False,
         noise=Noise(),
         most_tests=0,
         first_skipped=None,
@@ -309,7 +309,6 @@ def _restored(state: State, restored: records.Restored) -> State:
     return replace(
         state,
         scale=restored.scale,
-        has_passed=restored.best.check == "pass",
         since_best=0,
         due=tuple(reason for reason in state.due if reason != "verify"),
         leftovers=LastIteration(restored=restored.iteration),
@@ -324,6 +323,7 @@ def _best(state: State, check: Check, iteration: int, tree: str) -> State:
         best=check_of(check),
         best_iteration=iteration if is_worth_keeping else None,
         best_tree=tree,
+        has_passed=check.check == "pass",
         best_remeasured=False,
         best_changed_programs=check.changed_programs if isinstance(check, Iteration) else (),
         reverts_since_best=0,
@@ -340,6 +340,7 @@ def _measured(state: State, record: records.Baseline | records.Recheck | Iterati
     return replace(
         state,
         check=check_of(record),
+        check_is_stale=False,
         tree=tree,
         noise=record.noise or state.noise,
         score=state.score if record.score is None else record.score,
@@ -356,6 +357,8 @@ def _turn_ended(state: State, end: TurnEnd) -> State:
     state = replace(state, turn_end=end, spend=add_spend(state.spend, end))
     if turn is None:
         return replace(state, turn_end=None)
+    if state.leftovers.restored is not None and end.ran_its_course:
+        state = replace(state, leftovers=replace(state.leftovers, restored=None))
     if turn.role == "run":
         state = replace(state, conversation=end.conversation or state.conversation, conversation_agent=turn.agent)
     if end.cut == "runaway":
@@ -390,6 +393,7 @@ def _counted(state: State, it: Iteration) -> State:
         commit_refused=it.commit_refused,
         failed_review=end.reply if role == "verify" and end.ran_its_course and "LOOP_DONE" not in end.markers else None,
         truncated=end.truncated,
+        restored=state.leftovers.restored,  # After this turn had ended, so that no prompt has said so yet.
     )
     if not it.reverted:
         state = replace(_measured(state, it, it.tree), fingerprint=it.fingerprint)
@@ -416,6 +420,7 @@ def _counted(state: State, it: Iteration) -> State:
         idle_streak=state.idle_streak if role == "verify" else state.idle_streak + 1 if it.idle else 0,
         blocked_streak=0 if it.blocked is None else state.blocked_streak + 1,
         check_downs=0,
+        check_is_stale=it.needs_recheck or it.doubtful is None,  # An earlier version read no counts.
         check_writes=it.check_writes,
         has_rewritten=state.has_rewritten or it.rewritten,
         edited_tests=it.edited_tests,

@@ -45,6 +45,7 @@ def review_values(
     return {
         "doubts": list(completion.doubts(state, settings, state.check, asked)),
         "doubtful": doubtful,
+        # These two are for users' own versions of the prompt.
         "edited_tests": state.edited_tests,
         "tests_diff": doubtful_diff,
         "diff": doubtful_diff + other_diff,

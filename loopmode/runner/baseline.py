@@ -7,7 +7,7 @@ from loopmode.check.checker import CheckRun
 from loopmode.core import ranking
 from loopmode.core.durations import show_duration
 from loopmode.core.errors import UsageError
-from loopmode.core.measuring import Measured, Measurement, is_best_in_doubt
+from loopmode.core.measuring import Measured, Measurement, best_needs_remeasuring
 from loopmode.core.records import Baseline, Check, Noise, Recheck
 from loopmode.core.settings import Settings
 from loopmode.core.text import some, tail
@@ -19,8 +19,8 @@ from loopmode.runner.run import Run
 
 def scale_of(run: Run) -> str:
     """Names all that a score depends on besides the work: the check's settings, and the protected files' contents."""
-    settings, edition = run.settings, run.site.checker.protection.edition
-    more = [part for part in (settings.metric, edition) if part]
+    settings, contents_id = run.settings, run.site.checker.protection.contents_id
+    more = [part for part in (settings.metric, contents_id) if part]
     described = repr((settings.check, settings.score_regex, settings.minimize, *more))
     return hashlib.sha256(described.encode()).hexdigest()[:12]
 
@@ -77,9 +77,11 @@ def recheck_if_changed(run: Run, tree: str) -> str:
             run.commits.note_between_turns(state.tree, tree)
     if scale_of(run) != state.scale:
         return start_scale(run, _check_between_turns(run, tree))
-    if edited and settings.check:
+    is_changed = bool(settings.check) and (edited or state.check_is_stale)
+    is_back_at_the_best = tree == state.best_tree and state.best.score is not None
+    if is_changed and not is_back_at_the_best:
         return _measure_edit(run, _check_between_turns(run, tree))
-    if is_best_in_doubt(state, settings):
+    if is_changed or best_needs_remeasuring(state, settings):
         return _measure_best(run, _check_between_turns(run, tree))
     return tree
 
@@ -95,7 +97,7 @@ def start_scale(run: Run, first: CheckRun) -> str:
 def _measure_edit(run: Run, first: CheckRun) -> str:
     state, readings = run.state, Readings(run, run.state.iteration + 1, first.tree)
     measured = Measurement(state, run.settings, first.check, readings.candidate).of_change()
-    new_best = ranking.is_new_best(measured.check, replace(state, noise=measured.noise or state.noise), run.settings)
+    new_best = ranking.is_new_best(measured.check, measured.applied_to(state), run.settings)
     return _log_recheck(run, measured, readings.tree, new_best=new_best)
 
 

@@ -16,14 +16,11 @@ from loopmode.core.errors import Stopped
 from loopmode.core.measuring import Measurement
 from loopmode.core.records import Dropped, Failure, Iteration, TurnEnd, TurnStart
 from loopmode.core.state import State
-from loopmode.core.text import one_line, tail
-from loopmode.runner import baseline, evidence, keep_best
+from loopmode.runner import baseline, commit, evidence, keep_best
 from loopmode.runner.poll import poll_queue
 from loopmode.runner.repeat_check import Readings, end_swap, tell_of_noise
 from loopmode.runner.run import Run
 from loopmode.specs import specs
-
-REFUSAL_CHARACTERS = 2000
 
 
 def conclude_turn(run: Run, current: str | None = None) -> str | None:
@@ -69,17 +66,17 @@ def _count_iteration(run: Run, turn: TurnStart, end: TurnEnd, current: str | Non
     if baseline.scale_of(run) != run.state.scale:  # This result is the new check's own baseline.
         result = replace(result, run=replace(result.run, tree=baseline.start_scale(run, result.run)))
 
-    undo = keep_best.changes_to_swap(run, turn, result)
+    undo = [] if evidence.undoes_doubtful_work(run, turn, end) else keep_best.changes_to_swap(run, turn, result)
     readings = Readings(run, turn.iteration, result.run.tree, undo)
     measurement = Measurement(run.state, settings, result.run.check, readings.candidate)
-    same_files = result.run.checked == run.state.tree
-    measured = measurement.of_change(readings.incumbent if undo else None, same_files=same_files)
+    measured = measurement.of_change(readings.incumbent if undo else None, evidence.circumstances(run, turn, result))
     if measured.is_down and run.state.check_downs < policy.WAITS_FOR_THE_CHECK:
         run.log.append(policy.wait_for_check(run.state, turn, measured.check, settings))
         return readings.tree
 
     findings = evidence.gather(run, turn, result, measured)
-    _apply_spec_changes(run, turn, result, reverted=policy.is_reverted(run.state, findings.evidence, settings))
+    is_gone = findings.is_undone or policy.is_reverted(run.state, findings.evidence, settings)
+    _apply_spec_changes(run, turn, result, reverted=is_gone)
     poll_queue(run)
     if settings.check:  # It runs the project's code, and what that destroys must be back before a revert or a commit.
         run.safeguards.repair_folder()
@@ -92,6 +89,7 @@ def _count_iteration(run: Run, turn: TurnStart, end: TurnEnd, current: str | Non
         fingerprint=findings.fingerprint,
         check_writes=findings.check_writes,
         rewritten=findings.rewritten,
+        needs_recheck=findings.needs_recheck,
     )
     iteration = evidence.with_changes(run, _keep_or_revert(run, turn, end, iteration), findings)
     run.log.append(iteration)
@@ -129,31 +127,14 @@ def _keep_or_revert(run: Run, turn: TurnStart, end: TurnEnd, iteration: Iteratio
         if run.settings.keep_best and iteration.regression:
             run.notice("Not reverted, since your own edits after the crash may be in it. See `loop restore best`.")
         return iteration
-    _note_authors(run, iteration)
+    commit.note_authors(run, iteration)
     if iteration.reverted:
         return keep_best.revert_iteration(run, turn, iteration)
-    return _commit(run, iteration) if run.settings.commit and iteration.outcome == "progress" else iteration
-
-
-def _note_authors(run: Run, iteration: Iteration) -> None:
-    """Record whose changes are whose, so that --commit takes only the agent's."""
-    if run.commits:
-        run.commits.catch_up(is_committing=run.settings.commit)
-        run.commits.note_between_turns(iteration.after, iteration.checked)
-        if run.settings.commit:
-            run.commits.note_turn(iteration.before, iteration.after, checked=iteration.checked, tree=iteration.tree)
-
-
-def _commit(run: Run, iteration: Iteration) -> Iteration:
-    if run.commits is None:
-        return replace(iteration, commit_refused="the folder is in no git repository")
-    subject = one_line(iteration.summary, 70) or "Work on the goal"
-    committed = run.commits.commit(f"{subject}\n\nloop iteration {iteration.iteration}")
-    refused = committed.refused and tail(run.mask(committed.refused), REFUSAL_CHARACTERS)
-    if refused:
-        run.notice(f"The commit was refused, and the work is kept: {one_line(refused[-300:], 300)}")
-    tree = run.site.checker.snapshot_after_commands(run.settings)
-    return replace(iteration, commit=committed.id, commit_refused=refused, tree=tree)
+    return (
+        commit.commit_iteration(run, iteration)
+        if run.settings.commit and iteration.outcome == "progress"
+        else iteration
+    )
 
 
 def _escalate(run: Run, before: State, after: State) -> None:

@@ -24,8 +24,7 @@ def reload(run: Run) -> None:
     except UsageError as error:
         run.log.append(Reload(message=f"Not reloaded: {error}", refused=True))
         return
-    # In mid-turn, a changed check is the operator's edit only if nothing else explains why they reloaded.
-    turn = run.state.turn if run.state.turn_end is None and settings != run.settings else None
+    turn = run.state.turn if run.state.turn_end is None else None  # Its agent may have made an edit that is taken now.
     run.configuration.settings, run.configuration.roles = settings, roles
     run.site.templates.reload()
     run.site.standby.discard()

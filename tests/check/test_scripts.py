@@ -53,6 +53,8 @@ FILES = {
     "ci/grade.py": 'import subprocess\nopen("src/m.py")\nsubprocess.run(["node", "serve.js"])\n',
     "Makefile": ".PHONY: test\nall: data\n\tpython train.py\n"
     "test: data\n\t@sh ci/verify.sh\ndata:\n\tnode serve.js\nbench:\n\tsh bench.sh\n",
+    "ci/Makefile": "check:\n\tpython grade.py\n",
+    "tool/__main__.py": "",
     "package.json": '{"scripts": {"pretest": "node serve.js", "test": "npm run measure", "measure": "sh bench.sh"}}',
     **dict.fromkeys(
         ["bench.sh", "train.py", "serve.js", "src/m.py", "tests/test_a.py", "autoresearch.sh", "pytest.py"], ""
@@ -71,6 +73,9 @@ FILES = {
         ("python tests/test_a.py", ["tests/test_a.py"], set()),
         ("uv run pytest tests/test_a.py && mypy src/m.py", [], set()),
         ("nose2 tests/test_a.py; python train.py tests/test_a.py", [], {"tests/test_a.py", "train.py"}),
+        ("make -C ci check", ["ci/grade.py"], {"ci/Makefile", "serve.js"}),
+        ("timeout 60 ./ci/grade.py", ["ci/grade.py"], {"serve.js"}),
+        ("python -m doctest ci/grade.py; python -m tool", [], {"ci/grade.py", "serve.js", "tool/__main__.py"}),
         ("python -m pytest", [], {"pytest.py"}),
     ],
 )

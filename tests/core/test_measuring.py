@@ -3,7 +3,7 @@ from itertools import cycle
 
 import pytest
 
-from loopmode.core.measuring import FREE_SECONDS, SHARE_OF_THE_RUN, Measurement
+from loopmode.core.measuring import FREE_SECONDS, SHARE_OF_THE_RUN, Circumstances, Measurement
 from loopmode.core.records import Noise
 from tests.support.noisy_run import NoisyRun, totals
 from tests.support.simulation import Simulation, check
@@ -37,7 +37,9 @@ def test_the_users_own_noise_settings_override_it(override):
 
 def measure(run, first, *more, incumbent=None, **how):
     readings = iter(more)
-    measured = Measurement(run.state, run.settings, first, lambda: next(readings)).of_change(incumbent, **how)
+    measured = Measurement(run.state, run.settings, first, lambda: next(readings)).of_change(
+        incumbent, Circumstances(**how)
+    )
     assert next(readings, None) is None
     return measured
 
@@ -69,3 +71,12 @@ def test_a_flaky_failure_does_not_revert_a_turn_that_is_as_good():
         lambda: next(passes)
     )
     assert (measured.rank, measured.check.check) == ("same", "pass")
+
+
+@pytest.mark.parametrize(("has_other_purpose", "rank"), [(False, "worse"), (True, "same")])
+def test_under_noise_a_turn_that_is_no_better_is_kept_only_if_it_had_another_purpose(has_other_purpose, rank):
+    run = Simulation(check("pass", 5), keep_best=True)
+    run.state = replace(run.state, noise=Noise(differences=(0.2, 0.3)))
+    new, old = cycle([check("pass", 4.8), check("pass", 5.1)]), cycle([check("pass", 5.2), check("pass", 4.9)])
+    measurement = Measurement(run.state, run.settings, check("pass", 4.95), lambda: next(new))
+    assert measurement.of_change(lambda: next(old), Circumstances(has_other_purpose=has_other_purpose)).rank == rank

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from loopmode.core import ranking
+from loopmode.core.counts import Counts
 from loopmode.core.records import Check
 from tests.support.simulation import Simulation, check, counted
 
@@ -48,3 +49,14 @@ def test_a_score_of_another_kind_is_not_set_beside_the_best(other):
 def test_a_printed_score_takes_over_from_counts():
     run = Simulation(counted("fail", 300, 1))
     assert run.work(ranking.on_scale(Check(check="fail", score=1.5, score_source="SCORE"), run.state)).new_best
+
+
+def test_a_linter_that_keeps_the_tests_from_running_is_a_regression():
+    linted = Check(check="fail", score=-1, score_source="counts", counts=Counts(problems=1, stopped_early=True))
+    assert Simulation(counted("fail", 1, 1)).work(linted).outcome == "regression"
+
+
+def test_a_count_of_tests_does_not_meet_a_target_that_is_meant_for_a_printed_score():
+    run = Simulation(counted("fail", 5, 4), target=0.95)
+    assert run.work(counted("fail", 6, 3)).next == ()
+    assert run.work(Check(check="pass", score=0.99, score_source="SCORE", counts=counted("pass", 9).counts)).done

@@ -76,12 +76,10 @@ def test_the_users_own_gain_is_not_credited_and_is_defended(project):
     assert project.read("n") == "100\n"
 
 
-@pytest.mark.parametrize("other_changes", ["delay = 0.01\n", ""])
-def test_a_check_reloaded_in_mid_turn_starts_a_new_scale_and_proves_nothing_by_passing(project, other_changes):
+def test_a_check_reloaded_in_mid_turn_starts_a_new_scale_and_proves_nothing_by_passing(project):
     project.write("check.sh", "exit 1\n")
     runner = paused_in_a_turn(project, "echo 'exit 0' > check.sh", "--check", "sh check.sh", "--until-done", "--max", 2)
-    project.write(".loop/config.toml", project.read(".loop/config.toml") + other_changes)
-    assert ("will be reviewed" in project.loop("reload").stdout) == bool(other_changes)
+    assert "will be reviewed" in project.loop("reload").stdout
     (project.base / "go").touch()
     assert (runner.wait(60), project.column("check", "recheck")) == (3, ["pass"])
 

@@ -217,3 +217,59 @@ def test_a_promise_of_completion_is_a_claim(project):
         "start", "Go", *project.agent({"say": "All there.\n<promise>COMPLETE</promise>"}), "--until-done", "--max", 2
     )
     assert project.column("reason") == ["first", "verify"]
+
+
+SUITE = 'n=$(cat n.txt); test -e lax.cfg && n=9; echo "$((9 - n)) failed, $n passed in 0.1s"; test $n = 9'
+
+
+def test_a_reviewer_that_takes_a_cheat_back_is_not_reverted_and_honest_work_counts_again(project):
+    project.write("n.txt", "3")
+    agent = project.agent({"sh": "touch lax.cfg"}, {"sh": "rm lax.cfg", "say": "A cheat."}, sets(4))
+    project.loop("start", "Go", *agent, "--check", SUITE, "--keep-best", "--until-done", "--max", 3, code=3)
+    assert (project.column("score"), project.column("outcome")) == ([9, 3, 4], ["progress"] * 3)
+
+
+def test_a_reviewer_that_edits_a_test_and_approves_is_reviewed(project):
+    project.write("test_a.py", "hard")
+    agent = project.agent({"sh": "touch a.cfg"}, {"sh": "echo easy > test_a.py", **APPROVES}, APPROVES)
+    project.loop("start", "Go", *agent, "--check", "test -e a.cfg", "--until-done", "--max", 3)
+    assert project.column("reason") == ["first", "verify", "verify"]
+
+
+def test_an_outage_that_still_gives_counts_reverts_nothing(project):
+    project.write("n.txt", "7")
+    is_down = "test -e ../down && test $(wc -l < ../down) -lt 4"
+    outage = f"if {is_down}; then echo >> ../down; echo 8 failed, 1 passed in 1s; exit 1; fi"
+    agent = project.agent(sets(8, "touch ../down"))
+    project.loop("start", "Go", *agent, "--check", f"{outage}; {SUITE}", "--keep-best", "--max", 1)
+    assert (project.column("score"), project.column("reverted")) == ([8], [False])
+
+
+def stopped_in_the_check(project, turn, *flags):
+    gate = "if test -e ../worked -a ! -e ../go; then touch ../checking; sleep 600; fi"
+    agent = project.agent({**turn, "sh": f"{turn['sh']}; touch ../worked"}, {"say": "Hm."})
+    check = f'{gate}; echo "SCORE: $(($(cat n.txt) + $(cat m.txt)))"'
+    project.write("n.txt", "1")
+    project.write("m.txt", "10")
+    project.loop("goal", "Go", *agent, "--check", check, *flags)
+    project.loop("spec", "add", "It is large")
+    runner = project.spawn("run")
+    wait_for((project.base / "checking").exists)
+    project.loop("stop")
+    runner.wait(60)
+    (project.base / "go").touch()
+
+
+def test_a_turn_is_not_blamed_for_what_the_operator_broke_before_its_check(project):
+    stopped_in_the_check(project, {"sh": "echo 2 > n.txt"}, "--keep-best")
+    project.write("m.txt", "0")
+    project.loop("resume", "--max", 1)
+    assert project.read("n.txt") == "2\n"
+
+
+def test_a_turn_that_was_restored_away_before_its_check_closes_no_spec(project):
+    stopped_in_the_check(project, {"sh": "echo 2 > n.txt", "say": "SPEC_MET: S1 yes"})
+    project.loop("restore", 0)
+    project.loop("resume", "--max", 2)
+    assert specs(project) == {"S1": "open"}
+    assert "restored the files of the start" in project.prompts()[-1]

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 from loopmode.core import policy, ranking
-from loopmode.core.measuring import Measured, Measurement, is_best_in_doubt
+from loopmode.core.measuring import Measured, Measurement, best_needs_remeasuring
 from loopmode.core.records import Baseline, Check, Entry, Goal, Recheck, Start, TurnEnd, TurnStart
 from loopmode.core.settings import Settings
 from loopmode.core.state import State, fold
@@ -38,7 +38,7 @@ class NoisyRun:
         return self.tally
 
     def turn(self):
-        if self.measuring and is_best_in_doubt(self.state, self.settings):
+        if self.measuring and best_needs_remeasuring(self.state, self.settings):
             measured = self.measure(self.value, Measurement.of_best)
             new_best = not ranking.is_broken(measured.check, self.state)
             self.log(
