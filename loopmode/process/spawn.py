@@ -2,7 +2,7 @@
 
 import copy
 import os
-import selectors
+import select
 import socket
 import subprocess
 import sys
@@ -71,10 +71,11 @@ class _Keeper:
     def await_receipt(self, link: socket.socket) -> None:
         """Wait for the reaper's first report. macOS may discard a socket that is closed while it is on its way."""
         deadline = time.monotonic() + RECEIPT_SECONDS
-        with selectors.DefaultSelector() as selector:
-            selector.register(link, selectors.EVENT_READ)
-            while not selector.select(0.05) and self._process.poll() is None and time.monotonic() < deadline:
-                pass
+        reports = select.poll()
+        reports.register(link, select.POLLIN)
+        while self._process.poll() is None and time.monotonic() < deadline:
+            if reports.poll(50):
+                return
 
     def stop(self) -> str:
         """Kill the keeper. Returns the last line of its stderr, which names the exception if it had failed."""
