@@ -159,6 +159,11 @@ class Layout:
         if deleted:
             names = ", ".join(run.project.name for run in deleted)
             raise UsageError(f"several projects here were deleted: {names}. Make the folder again, and run this in it.")
+        if layout.root.is_symlink() and not layout.root.exists():
+            raise UsageError(
+                f"there is no run here: {LINK} leads to {layout.root.readlink()}, which is missing. "
+                'Mount or copy its folder there, or begin a new run with `loop start "your goal"`.'
+            )
         raise UsageError('there is no run here. Begin one with `loop start "your goal"`.')
 
     @cached_property

@@ -26,6 +26,8 @@ _NOT_FOR_A_COPY = ("run/state.json", "run/history.db*", "run/requests.json", "ru
 def bring_up_to_date(project: Path) -> None:
     """Give a project a data folder of its own, in today's format. Under a live runner, nothing is changed."""
     home = location.new_place(project).parent
+    if lock.is_held(project) and not home.exists():  # Or `stop` would need room on the disk.
+        return
     location.make_home(home)
     with lock.waited_for(home), lock.hold(project) as won:
         if not won:

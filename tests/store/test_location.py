@@ -87,6 +87,13 @@ def test_a_new_folder_where_a_project_was_renamed_from_has_no_run(ran):
     assert "no run here" in ran.loop("resume", code=2).stderr
 
 
+def test_a_link_that_leads_nowhere_is_named(ran):
+    data = ran.data
+    shutil.rmtree(data)
+    assert str(data) in ran.loop("resume", code=2).stderr
+    ran.loop("start", "Go", *ran.agent(WORKS), "--max", 1)
+
+
 def test_a_copy_goes_on_from_the_same_point_and_changes_nothing_of_the_original(ran):
     sh(ran, "cp -a project copy")
     before = contents(ran.path), contents(ran.data, skip=())
