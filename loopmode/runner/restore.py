@@ -56,7 +56,7 @@ def restore_missing(layout: Layout, say: Say) -> None:
         had_died = _tidy_if_died(layout)
         with _writing(layout, say) as (writer, notice):
             folder = work_folder(layout, writer.state).resolve()
-            was_destroyed = deleted_folder.put_back_repository(layout.site, folder, notice)
+            was_destroyed = deleted_folder.put_back_repository(layout.site, notice)
             if paths := deleted_folder.put_back_missing(layout.site, folder, _last_seen(layout, writer.state), notice):
                 notice(f"Brought back {count(len(paths), 'missing file')}: {some(paths)}")
             elif not (was_destroyed or had_died):
@@ -73,7 +73,7 @@ def restore(layout: Layout, name: str, part: Part, say: Say) -> None:
             if folder != layout.project and not folder.is_dir():
                 raise UsageError(f"the run's worktree {folder} is gone. `loop resume` makes it again.")
             folder.mkdir(parents=True, exist_ok=True)
-            deleted_folder.put_back_repository(layout.site, folder.resolve(), notice)
+            deleted_folder.put_back_repository(layout.site, notice)
             workspace = Workspace(layout.site, folder, lambda: settings, notice=notice)
             protection = Protection(workspace)  # Which has ignored files that are protected stored as well.
             done = _restore_files(layout, workspace, wanted, part)

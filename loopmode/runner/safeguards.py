@@ -1,10 +1,9 @@
 """What the runner does around each turn so that no accident is final: back up, look for damage, repair it or tell."""
 
 import os
-import shlex
 import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,24 +15,21 @@ from loopmode.core.settings import Settings
 from loopmode.core.state import last_tree
 from loopmode.core.text import count, some
 from loopmode.files.backup import deleted_folder, restoring
-from loopmode.files.backup.catalog import Version
 from loopmode.files.backup.files import SMALL_FILE_BYTES
 from loopmode.files.backup.mirror import original_of
 from loopmode.files.backup.repository import RepositoryBackup
-from loopmode.files.commits import Commits, describe_branch, stored_beginning
-from loopmode.files.discarded import discarded_work
+from loopmode.files.commits import Commits, stored_beginning
 from loopmode.files.elsewhere import note_elsewhere
 from loopmode.files.git import GitError, SupervisedGit
-from loopmode.files.snapshots import EMPTY, ID_DIGITS
 from loopmode.files.worktree import work_folder
 from loopmode.prompt import goal_file
+from loopmode.runner.loss_notices import LossNotices
 from loopmode.runner.store_limit import MB, StoreLimit
 from loopmode.secrets import sources
 from loopmode.secrets.masker import Masker
 from loopmode.store.layout import Layout
 from loopmode.store.log import Log
 
-PATHS_IN_A_COMMAND = 20
 FRESH_SECONDS = 0.25
 
 
@@ -53,12 +49,10 @@ class Safeguards:
         self._paths, self._folder, self._notice = site.workspace.paths, site.workspace.folder, log.notice
         is_stopping, repository = site.commands.is_stopping, site.workspace.repository
         self._files = site.workspace.open_backup(is_stopping)
-        self._repository = (
-            RepositoryBackup(self._paths, self._folder, repository.common_dir, log.notice) if repository else None
-        )
+        self._repository = RepositoryBackup(self._paths, repository.common_dir, log.notice) if repository else None
         self.store_limit = StoreLimit(layout, settings, added=self._added, notice=log.notice, is_stopping=is_stopping)
         self._held_folder = os.open(self._folder, os.O_RDONLY)  # Tells a folder that was deleted from a moved one.
-        self._told: set[tuple[str, str]] = set()
+        self._notices = LossNotices(site.workspace, git)
         self._goal_problem: str | None = None
         self._has_begun = False
         self._last_turn = ("", 0.0)  # Its snapshot, and when its backup was done.
@@ -134,11 +128,24 @@ class Safeguards:
         """Tell of what the turn has thrown away, each time with the command that undoes it."""
         iteration = self._log.state.iteration if start.role == "prepare" else start.iteration
         with suppress(Stopped, GitError):
-            self._tell_of_branch()
-            self._tell_of_discarded_work(start, after)
+            users = self._commits.users_paths() if self._commits else []
+            self._notices.tell_of_branch(self._branch, self._head)
+            self._notices.tell_of_discarded_work(start.before, after, self._head, users, used_git=self._used_git)
         with suppress(Stopped):
             self._take_files(after, iteration, after_turn=True)
             self._last_turn = (after, time.monotonic())
+
+    def watch_for_freed_space(self) -> Callable[[], None]:
+        """Returns a function to call while the disk is full, so that deleting a large file does free its space."""
+        in_place = self._files.large_and_in_place()
+        with suppress(OSError):
+            self._notices.tell_of_held_space(self._files.held_for_deleted_files())
+
+        def release_deleted() -> None:
+            if paths := self._files.release_deleted(in_place):
+                self._notice(f"Dropped the backup of {some(paths)}, which you deleted to make space.")
+
+        return release_deleted
 
     def _back_up(self, tree: str) -> None:
         sources.look_again(self._mask)
@@ -166,57 +173,12 @@ class Safeguards:
                 self._notice("The turn deleted .git, which links this folder to its repository. It is back.")
 
     def _take_files(self, tree: str, iteration: int, *, after_turn: bool = False) -> None:
-        before = self._files.catalog.latest(iteration=self._log.state.iteration) if after_turn else None
+        catalog, last = self._files.catalog, self._log.state.iteration
+        before = catalog.latest(iteration=last) if after_turn else None
         changed = self._files.take(tree, iteration)
-        if changed.too_many:
-            self._notice(f"Not backed up, since the project holds over twice max_files: {some(changed.too_many)}")
-        if paths := self._untold("not kept", changed.not_kept):
-            self._notice(f"Not backed up, being unreadable or too much to copy: {some(paths)}")
-        if paths := self._untold("overwritten", changed.overwritten):
-            self._notice(
-                f"Overwritten in place, so the earlier content cannot be brought back: {some(paths)}. The backup of a "
-                "large file is only a link to it. `--read-only PATH` guards such data."
-            )
-        vanished = [version for version in changed.vanished if restoring.is_missing(self._folder, version.path)]
-        if before and vanished:
-            self._tell_of_vanished(vanished, before.last)
-
-    def _tell_of_vanished(self, files: list[Version], moment: int) -> None:
-        """Build output comes and goes. So files that are newer than the run get one notice for each top folder."""
-        start = self._files.catalog.of_iteration(0)
-        tops = {it.path: it.path.partition("/")[0] for it in files if start and it.since > start.last}
-        if untold := set(self._untold("vanished", tops.values())):
-            self._files.catalog.mark_undo_point(moment)
-        files = [version for version in files if version.path not in tops or tops[version.path] in untold]
-        if files:
-            paths = sorted(version.path for version in files)
-            undo = f"To undo that: loop restore {self._log.state.iteration} --ignored"
-            self._notice(
-                f"The turn deleted {count(len(paths), 'ignored file')}: {some(paths)}. "
-                + (undo if any(version.copy for version in files) else "There is no backup.")
-            )
-
-    def _tell_of_branch(self) -> None:
-        repository = self._workspace.repository
-        if repository and (branch := repository.branch()) != self._branch:
-            back = f"--detach {self._head}" if self._branch == "HEAD" else shlex.quote(self._branch)
-            self._notice(
-                f"The turn switched from {describe_branch(self._branch)} to {describe_branch(branch)}. loop commits "
-                f"only where the run began. To go back: git switch {back}"
-            )
-
-    def _tell_of_discarded_work(self, start: TurnStart, after: str) -> None:
-        users = self._commits.users_paths() if self._commits else []
-        undo = f"loop restore {start.before[:ID_DIGITS]}"
-        if after == EMPTY != start.before:
-            self._notice(f"The turn deleted every file. To undo that: {undo}")
-        elif (users or self._used_git) and (
-            paths := discarded_work(
-                self._workspace, self._git, start.before, after, head=self._head, users=users, used_git=self._used_git
-            )
-        ):
-            only = f" -- {shlex.join(paths)}" if len(paths) <= PATHS_IN_A_COMMAND else ""
-            self._notice(f"The turn discarded uncommitted work in {some(paths)}. To bring it back: {undo}{only}")
+        self._notices.tell_of_limits(changed)
+        if before:
+            self._notices.tell_of_ignored_files(changed, catalog, before.last, last)
 
     def _keep_goal_file(self) -> None:
         name, goal = self._settings().file, self._log.state.goal
@@ -226,19 +188,14 @@ class Safeguards:
             self._notice(f"{problem} Prompts hold its last good text until it is written again.")
         self._goal_problem = problem
 
-    def _untold(self, what: str, paths: Iterable[str]) -> list[str]:
-        new = sorted({path for path in paths if (what, path) not in self._told})
-        self._told.update((what, path) for path in new)
-        return new
-
 
 def repair_after_crash(layout: Layout, log: Log) -> None:
     """Do for a turn whose runner died what `repair_folder` would have done. The run cannot be opened before that."""
     state, folder = log.state, work_folder(layout, log.state).resolve()
     if not (state.crashed and state.turn and state.turn_end is None):
         return
-    git_dir = original_of(layout.site, folder)
-    backup = RepositoryBackup(layout.site, folder, git_dir, log.notice) if git_dir else None
+    git_dir = original_of(layout.site)
+    backup = RepositoryBackup(layout.site, git_dir, log.notice) if git_dir else None
     first_commit = stored_beginning(layout.site).read().head
     is_destroyed = backup is not None and backup.review(state.turn.iteration, first_commit) is None
     if (is_destroyed or not folder.is_dir()) and deleted_folder.is_mostly_gone(layout.site, folder, last_tree(state)):

@@ -46,8 +46,10 @@ def wait_for_space(run: Run) -> None:
     if run.safeguards.store_limit.make_room() and has_space(run):
         return
     run.notice("The disk is full. Waiting for space.", alert="disk")
+    release_deleted = run.safeguards.watch_for_freed_space()
     while True:
         run.requests.sleep(DISK_POLL_SECONDS)
+        release_deleted()
         if poll(run) or run.requests.finish:
             return
         if has_space(run):

@@ -66,12 +66,12 @@ def lived_in(project):
     return project
 
 
-@pytest.mark.parametrize("way", ["by the runner", "after a crash", "restore", "restore 0"])
+@pytest.mark.parametrize("way", ["by the runner", "in the sandbox", "after a crash", "restore", "restore 0"])
 def test_a_deleted_project_comes_back_byte_for_byte(lived_in, way):
     project, before = lived_in, everything(lived_in)
     delete = DELETE_PROJECT.format(path=project.path)
-    if way == "by the runner":
-        play(project, delete, "cat README.md > ../seen", flags=UNCONFINED)
+    if way in ("by the runner", "in the sandbox"):
+        play(project, delete, "cat README.md > ../seen", flags=UNCONFINED if way == "by the runner" else ())
         assert "was deleted or emptied" in notices(project)
         assert project.read("../seen") == "A project.\nmine\n"
     elif way == "after a crash":
@@ -87,6 +87,27 @@ def test_a_deleted_project_comes_back_byte_for_byte(lived_in, way):
         project.loop(*way.split())
     assert everything(project) == before
     assert "Nothing is missing" in project.loop("restore").stdout
+
+
+@pytest.mark.parametrize("flags", [(), UNCONFINED])
+def test_a_deleted_folder_that_is_no_repository_comes_back(project, flags):
+    shutil.rmtree(project.path / ".git")
+    play(project, "touch a", DELETE_PROJECT.format(path=project.path), "touch b", flags=flags)
+    assert sorted(contents(project.path)) == ["README.md", "a", "b"]
+
+
+@pytest.mark.parametrize("accident", ["rm .git", 'case "$PWD" in {home}/*) rm -rf "$PWD";; esac'])
+def test_a_worktree_comes_back_with_its_link_to_the_repository(project, accident):
+    turns = ("touch a", accident.format(home=project.home), "touch b")
+    play(project, *turns, flags=("--worktree", "--commit", *UNCONFINED))
+    branch = project.git("branch", "--list", "--format=%(refname)", "loop/*").strip()
+    assert project.git("ls-tree", "--name-only", branch).split() == ["README.md", "a", "b"]
+
+
+def test_a_moved_project_leaves_no_repository_in_its_old_place(project):
+    play(project, "touch a", flags=["--worktree"])
+    project.loop("restore", 0, cwd=project.path.rename(project.base / "moved"))
+    assert not project.path.exists()
 
 
 @pytest.mark.parametrize(
@@ -166,6 +187,7 @@ def test_vanished_ignored_files_are_told_and_come_back_without_overwriting(lived
     project.write("node_modules/a", "")
     play(project, "git clean -qfdX; echo B=2 > .env; touch work")
     assert "deleted 3 ignored files: data/labels.csv, data/large, data/link" in notices(project)
+    assert "rewrote the ignored .env" in notices(project)
     follow_advice(project)
     assert contents(project.path) == before | {".env": (b"B=2\n", False), "work": (b"", False)}
     (project.path / ".env").unlink()

@@ -294,16 +294,19 @@ cp .loop/log.jsonl ../../log
 """
 
 
-def test_a_full_disk_makes_the_run_wait(project):
+@pytest.mark.parametrize("spare", [0, 300_000], ids=["before its backup", "once it is linked"])
+def test_a_full_disk_makes_the_run_wait(project, spare):
     (project.base / "small").mkdir()
     unshare, mount = shutil.which("unshare"), shutil.which("mount")
     probe = [unshare, "-rm", mount, "-t", "tmpfs", "tmpfs", project.base / "small"]
     if not (unshare and mount) or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("mounting a small file system is not allowed here")
     (project.bin / "mount").symlink_to(mount)
-    filling = agent(project, "echo filler > .gitignore; echo work > a; cat /dev/zero > filler", "touch b")
+    shorten = f"python -c \"import os; os.truncate('filler', os.path.getsize('filler') - {spare})\""
+    filling = agent(project, f"echo filler > .gitignore; echo work > a; cat /dev/zero > filler; {shorten}", "touch b")
     command = [unshare, "-rm", "sh", "-c", FULL_DISK, "sh", LOOP, "start", "Work", *filling, "--max", "2"]
     subprocess.run(command, cwd=project.base, env=project.env, check=True, timeout=60)
     assert "disk is full" in project.read("../out")
     assert project.read("../log").count('"outcome":"progress"') == 2
     assert "+work" in project.read("../diff")
+    assert ("Dropped the backup of filler" in project.read("../log")) == bool(spare)

@@ -61,10 +61,11 @@ class Span:
 
 
 class Catalog:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, *, is_alone: bool = False) -> None:
+        """One that `is_alone` needs no file for sharing memory, and so opens on a full disk."""
         with _as_os_errors(file):
             self._file, self._database = file, sqlite3.connect(file, timeout=60)
-            self._database.executescript(_SCHEMA)
+            self._database.executescript(("PRAGMA locking_mode = EXCLUSIVE;" if is_alone else "") + _SCHEMA)
 
     def close(self) -> None:
         self._database.close()
@@ -143,7 +144,8 @@ class Catalog:
 @contextmanager
 def stored_catalog(file: Path) -> Iterator[Catalog]:
     """Open a run's catalog. A run that has none, such as one of an older version, gets an empty one in memory."""
-    with closing(Catalog(file if file.exists() else Path(":memory:"))) as catalog:
+    is_alone = not Path(f"{file}-shm").exists()
+    with closing(Catalog(file if file.exists() else Path(":memory:"), is_alone=is_alone)) as catalog:
         yield catalog
 
 

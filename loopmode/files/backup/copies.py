@@ -12,6 +12,7 @@ from loopmode.files.backup.copying import Copier
 from loopmode.files.backup.scan import Status
 
 CLONE, COPY, LINK = ".clone", ".copy", ".link"  # How a name ends.
+SHARED = (CLONE, LINK)  # These take no space of their own while the file is in place.
 
 
 class Copies:

@@ -13,11 +13,11 @@ from loopmode.files.snapshots import EMPTY, Snapshots
 from loopmode.store.layout import SitePaths
 
 
-def put_back_repository(paths: SitePaths, folder: Path, notice: Callable[[str], None]) -> bool:
+def put_back_repository(paths: SitePaths, notice: Callable[[str], None]) -> bool:
     """Put back a repository that is gone or unreadable, and say so. A readable one may be the user's, and stays."""
-    if not (git_dir := original_of(paths, folder)):
+    if not (git_dir := original_of(paths)):
         return False
-    backup = RepositoryBackup(paths, folder, git_dir, notice)
+    backup = RepositoryBackup(paths, git_dir, notice)
     is_due = backup.is_destroyed() and backup.is_unreadable()
     if is_due:
         backup.put_back()

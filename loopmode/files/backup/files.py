@@ -5,6 +5,7 @@ each file's status, and no process.
 """
 
 import itertools
+import os
 import posixpath
 import shutil
 import stat
@@ -17,10 +18,11 @@ from loopmode.core.errors import Stopped
 from loopmode.core.paths import is_cache, is_own, is_secret, matches
 from loopmode.core.settings import Settings
 from loopmode.files.backup.catalog import Catalog, Version
-from loopmode.files.backup.copies import COPY, Copies
+from loopmode.files.backup.copies import COPY, SHARED, Copies
 from loopmode.files.backup.scan import Look, Scanner, Status
 from loopmode.files.capture import Capture
 from loopmode.files.git import Repository
+from loopmode.files.retention import LARGE_BYTES
 from loopmode.files.snapshots import Snapshots, locked
 from loopmode.store.layout import SitePaths
 
@@ -37,6 +39,7 @@ class Changed:
     """What one look found, for the operator to hear of."""
 
     vanished: list[Version] = field(default_factory=list)  # Not those that were moved.
+    replaced: list[Version] = field(default_factory=list)  # Secrets that changed, and files that were emptied.
     overwritten: list[str] = field(default_factory=list)  # In place, so that the earlier content is lost.
     not_kept: list[str] = field(default_factory=list)
     too_many: list[str] = field(default_factory=list)  # Folders that were given up on.
@@ -114,6 +117,25 @@ class FileBackup:
         tried = list(itertools.islice(files, 3))  # One may be another user's, which cannot be linked.
         return not tried or any(map(self._copies.can_share, tried))
 
+    def large_and_in_place(self) -> list[Version]:
+        """The large files that share their disk space with the backup."""
+        large = (it for it in self._current.values() if it.status.size >= LARGE_BYTES and it.copy.endswith(SHARED))
+        return [version for version in large if os.path.lexists(self._folder / version.path)]
+
+    def release_deleted(self, versions: list[Version]) -> list[str]:
+        """Drop the backups of those that have been deleted, take them off the list, and return their paths."""
+        deleted = [version for version in versions if not os.path.lexists(self._folder / version.path)]
+        self._copies.remove([version.copy for version in deleted])
+        for version in deleted:
+            versions.remove(version)
+        return [version.path for version in deleted]
+
+    def held_for_deleted_files(self) -> dict[str, Path]:
+        """Large files that are gone from the work folder, each with its backup."""
+        large = (version for version in self.catalog.with_copies() if version.status.size >= LARGE_BYTES)
+        held = {it.path: self._copies.folder / it.copy for it in large if not os.path.lexists(self._folder / it.path)}
+        return {path: copy for path, copy in held.items() if copy.exists() and copy.stat().st_nlink == 1}
+
     def _is_left_out(self, path: str) -> bool:
         name = posixpath.basename(path)
         if name == ".git" and self._folder / path == self._repository:  # It has a backup of its own.
@@ -166,10 +188,18 @@ class FileBackup:
         arrived = set(changes.values()) if files else set()
         return Changed(
             vanished=[it for it in files if look.status(it.path) is None and it.status not in arrived],
+            replaced=[it for it in files if it.copy and _is_replaced(it, look.status(it.path))],
             overwritten=[version.path for version in files if self._copies.is_overwritten(version)],
             not_kept=[version.path for version in begun if not (version.copy or version.is_only_a_mode)],
             too_many=look.too_many,
         )
+
+
+def _is_replaced(old: Version, new: Status | None) -> bool:
+    """Whether a change looks like an accident. Other ignored files change all the time."""
+    if new is None or (new.size, new.modified_ns) == (old.status.size, old.status.modified_ns):
+        return False
+    return is_secret(old.path) or new.size == 0 < old.status.size
 
 
 def _on_disk(version: Version) -> int:

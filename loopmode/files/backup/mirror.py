@@ -12,6 +12,7 @@ from pathlib import Path
 from loopmode.core.paths import is_own
 from loopmode.files.backup.copying import Copier
 from loopmode.files.backup.scan import Look, Scanner, Status
+from loopmode.files.git import Repository
 from loopmode.store.documents import Document
 from loopmode.store.layout import SitePaths
 
@@ -23,29 +24,37 @@ _PASSING = re.compile(r"\.(?:lock|pid)$|(?:^|/)objects/.*tmp[_-]")  # Of a git t
 
 @dataclass(frozen=True)
 class _Original:
-    git_dir: str = ""  # Relative to the work folder if it is in or above it, since a project may be moved.
+    git_dir: str = ""  # Relative to the project if it is in or above it, since a project may be moved or copied.
 
 
 def is_object(path: str) -> bool:
     return bool(_OBJECT.search(path))
 
 
-def original_of(paths: SitePaths, folder: Path) -> Path | None:
+def original_of(paths: SitePaths) -> Path | None:
     """The git folder of which there is a mirror."""
-    recorded = Document(paths.mirrored, _Original).read().git_dir
-    is_whole = recorded and (paths.mirror / "HEAD").exists()
-    return Path(os.path.normpath(folder / recorded)) if is_whole else None
+    recorded, project = Document(paths.mirrored, _Original).read().git_dir, _project(paths)
+    if not (recorded and (paths.mirror / "HEAD").exists()):
+        return None
+    if Path(recorded).is_absolute() and project.is_dir() and (repository := Repository.find(project)):
+        return repository.common_dir  # A `.git` file names it, and knows best where it is now.
+    return Path(os.path.normpath(project / recorded))
+
+
+def _project(paths: SitePaths) -> Path:
+    return paths.loop_dir.parent.resolve()
 
 
 class Mirror:
-    def __init__(self, paths: SitePaths, folder: Path, original: Path) -> None:
+    def __init__(self, paths: SitePaths, original: Path) -> None:
         self.original, self.copy = original, paths.mirror
-        self._paths, self._folder, self._copier = paths, folder, Copier()
+        self._paths, self._copier = paths, Copier()
         # The run's own data may lie in the git folder.
         self._own = paths.shared.relative_to(original).parts[0] if original in paths.shared.parents else ""
         self._scanner = self._scanner_of(original)
         self._mirrored: Look | None = None
         self._seen = Look()
+        self._has_recorded = False
         self.added_bytes = 0
 
     @property
@@ -54,7 +63,6 @@ class Mirror:
 
     def differences(self) -> dict[str, Status | None]:
         """What is different in the original, by path. None stands for a file that only the mirror has."""
-
         if self._mirrored is None or not self.exists:
             self._mirrored = self._scanner_of(self.copy).look(Look()) if self.copy.is_dir() else Look()
             self._mirrored.changed_at.clear()
@@ -76,11 +84,8 @@ class Mirror:
 
     def update(self, differences: Mapping[str, Status | None]) -> None:
         """Take over what the last call of `differences` gave. Objects come first, so no ref is ever without its own."""
-        if "HEAD" in differences:
-            self.copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            is_above = self.original.parent in (self._folder, *self._folder.parents)
-            place = os.path.relpath(self.original, self._folder) if is_above else str(self.original)
-            Document(self._paths.mirrored, _Original).write(_Original(place))
+        if "HEAD" in differences or not self._has_recorded:
+            self._record_original()
         self._transfer(self.original, self.copy, (path for path, status in differences.items() if status))
         for path in (path for path, status in differences.items() if status is None):
             _remove(self.copy / path)
@@ -106,6 +111,14 @@ class Mirror:
             (aside / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(source / path, aside / path)
         return aside
+
+    def _record_original(self) -> None:
+        self.copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        project = _project(self._paths)
+        is_above = self.original.parent in (project, *project.parents)
+        place = os.path.relpath(self.original, project) if is_above else str(self.original)
+        Document(self._paths.mirrored, _Original).write(_Original(place))
+        self._has_recorded = True
 
     def _scanner_of(self, root: Path) -> Scanner:
         def is_left_out(path: str) -> bool:

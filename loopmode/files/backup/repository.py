@@ -22,8 +22,8 @@ _REFS = ("refs/heads/", "refs/tags/", STASH, f"logs/{STASH}", "packed-refs", "re
 
 
 class RepositoryBackup:
-    def __init__(self, paths: SitePaths, folder: Path, git_dir: Path, notice: Callable[[str], None]) -> None:
-        self.mirror = Mirror(paths, folder, git_dir)
+    def __init__(self, paths: SitePaths, git_dir: Path, notice: Callable[[str], None]) -> None:
+        self.mirror = Mirror(paths, git_dir)
         self._paths, self._git_dir, self._notice = paths, git_dir, notice
 
     def begin(self, room: float) -> bool:
