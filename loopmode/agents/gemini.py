@@ -41,6 +41,7 @@ class Gemini(Acp):
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._prompted = False
+        self._servers: list[str] = []  # The MCP servers still to announce. They are reported one by one.
         self._has_totals = False  # The script is reporting. It does not run inside Gemini's own sandbox.
 
     @property
@@ -78,9 +79,10 @@ class Gemini(Acp):
                 return []
             case {"type": "totals", "input": int(sent), "output": int(written)}:
                 self._has_totals = True
-                return [*self.meter.reach(sent, written)]
+                servers, self._servers = self._servers, []
+                return [*announce_mcp(servers, NOT_DESTRUCTIVE), *self.meter.reach(sent, written)]
             case {"type": "mcp", "servers": servers}:
-                return announce_mcp(servers, NOT_DESTRUCTIVE)
+                self._servers = servers
             case {"type": "tool_call" | "tool_result"} if event := from_json(message):
                 return [event]
         return super().on_message(message)

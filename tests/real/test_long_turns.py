@@ -62,7 +62,7 @@ def test_an_agent_that_gives_up_in_mid_turn_is_prompted_to_carry_on(agent, serve
 
 @pytest.mark.needs("tools")
 def test_a_context_that_fills_in_mid_turn_is_compacted_by_the_agent(agent, server):
-    """Each read is said to take a fifth of the window, and the server refuses what would not fit."""
+    """Each read is said to take a fifth of the window, and the server refuses all seven at once."""
     window = getattr(agent.setup, "WINDOW_TOKENS", 128_000)
     write, say = agent.creating("hello.txt")
     steps = [*(Step(shell=f"seq {number}000000000 {number}000001600") for number in range(1, 8)), write, say]
@@ -71,7 +71,7 @@ def test_a_context_that_fills_in_mid_turn_is_compacted_by_the_agent(agent, serve
 
     def read_on(request):
         reads = sum(f"{number}000001599" in request.text for number in range(1, 8))
-        if reads > 5:
+        if reads > 6:
             return Step(error="overflow")
         step = steps.pop(0) if len(steps) > 1 else steps[0]
         return replace(step, input_tokens=window * reads // 5 - 500 if reads else INPUT_TOKENS)

@@ -23,9 +23,8 @@ def test_mcp_servers_are_announced_once_and_a_destructive_tool_is_refused(agent,
 
     [announcement] = [line for line in agent.notices().splitlines() if "MCP" in line]
     assert announcement.endswith(": mail.") and (called / "look").exists()
-    if agent.name != "opencode":  # It drops the marks.
-        assert not (called / "wipe").exists()
-        assert "denied" in agent.notices()
+    assert (called / "wipe").exists() == (agent.name == "opencode")  # It drops the marks.
+    assert ("denied" in agent.notices()) == (agent.name not in ("opencode", "gemini"))  # Gemini hides the tool.
 
 
 @pytest.mark.only("claude")

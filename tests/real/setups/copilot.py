@@ -22,3 +22,8 @@ def add_mcp_server(project, name, command):
     servers = {name: {"command": command[0], "args": command[1:], "tools": ["*"]}}
     (project.home / ".copilot/mcp-config.json").write_text(json.dumps({"mcpServers": servers}))
     return lambda tool: (f"{name}-{tool}", {})
+
+
+def is_main(request):
+    """A request for a summary keeps the tools, to hit the cache."""
+    return bool(request.tools) and "<overview>" not in json.dumps(request.body["messages"][-1])
