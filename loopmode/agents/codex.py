@@ -51,6 +51,7 @@ class Codex(JsonRpcAdapter):
     has_sandbox = True
     install = "npm install -g @openai/codex"
     login = "Run `codex login`, or set your provider's API key."
+    reports_each_response = True
     minimum_version = "0.142.3"
     takes_more_prompts = compacts_when_prompted = True
 

@@ -29,6 +29,7 @@ class Copilot(Acp):
     allowed = "may edit files and run any command that your settings do not deny; its sandbox is on only if they say so"
     install = "npm install -g @github/copilot"
     login = "Run `copilot login`, or set COPILOT_PROVIDER_BASE_URL and COPILOT_PROVIDER_API_KEY."
+    reports_each_response = True
     minimum_version = "1.0.102"
     has_model_in_command = True
 

@@ -1,11 +1,12 @@
 """The client's side of JSON-RPC, one message a line."""
 
 import itertools
-from typing import Any
+from typing import Any, ClassVar
 
 from loopmode import __version__
 from loopmode.agents.base import Launch, Output, Send
 from loopmode.agents.framing import JsonLinesAdapter
+from loopmode.agents.response_marks import ResponseMarks
 
 CLIENT = {"name": "loop", "version": __version__}
 METHOD_NOT_FOUND = -32601
@@ -14,9 +15,15 @@ METHOD_NOT_FOUND = -32601
 class JsonRpcAdapter(JsonLinesAdapter):
     """An adapter for a JSON-RPC server. A request's id holds its method, so even a recorded answer can be read."""
 
+    reports_each_response: ClassVar[bool] = False  # Its usage comes between the calls of one response and the next.
+
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._numbers = itertools.count(1)
+        self._marks = ResponseMarks(by_usage=self.reports_each_response)
+
+    def feed(self, data: bytes) -> list[Output]:
+        return self._marks.add_to(super().feed(data))
 
     def on_result(self, method: str, result: Any) -> list[Output]:
         raise NotImplementedError

@@ -44,6 +44,7 @@ class Qwen(Acp):
     allowed = "may edit files and run any command that your settings do not deny; its sandbox is on only if they say so"
     install = "npm install -g @qwen-code/qwen-code"
     login = "Run `qwen` and type /auth, or set OPENAI_API_KEY, OPENAI_BASE_URL and OPENAI_MODEL."
+    reports_each_response = True
     minimum_version = "0.24.4"
     has_model_in_command = True
 

@@ -1,8 +1,8 @@
-"""What the protocol allows and the two ACP presets do not show."""
+"""What the protocol allows and the ACP presets do not show."""
 
 import pytest
 
-from loopmode.core.events import End, Error, Ready, ToolCall, ToolResult, Usage
+from loopmode.core.events import End, Error, Ready, ToolCall, ToolResult, ToolStatus, Usage
 from tests.agents.replay import adapter, events_of, line, only, replay, sent
 
 GROUPS = [{"group": "all", "options": [{"value": "acme/small"}, {"value": "acme/large"}]}]
@@ -92,3 +92,30 @@ def test_a_prompt_is_never_a_command():
     [request] = sent(adapter("acp").prompt("  /compact"))
 
     assert not request["params"]["prompt"][0]["text"].strip().startswith("/")
+
+
+@pytest.mark.parametrize(("total", "counted"), [(2040, (2000, 40)), (2050, (2000, 50)), (3850, (3800, 50))])
+def test_the_total_says_whether_cached_and_thought_tokens_are_extra(total, counted):
+    usage = {"inputTokens": 2000, "cachedReadTokens": 1800, "outputTokens": 40, "thoughtTokens": 10}
+
+    found = replay("acp", line(id=1, result={"stopReason": "end_turn", "usage": usage | {"totalTokens": total}}))
+
+    assert found[0] == Usage(*counted)
+
+
+def test_another_sessions_calls_count_and_its_text_does_not():
+    reader, _ = opened({"sessionId": "s"})
+
+    def childs(**fields):
+        return reader.feed(line(method="session/update", params={"sessionId": "child", "update": fields}))
+
+    assert childs(sessionUpdate="agent_message_chunk", content={"text": "Mine"}) == []
+    assert only(ToolCall, childs(sessionUpdate="tool_call", toolCallId="1", status="in_progress"))
+
+
+def test_a_pending_call_waits_for_the_one_before_it():
+    a, b = (update(sessionUpdate="tool_call", toolCallId=key, rawInput={"command": key}) for key in "ab")
+
+    found = replay("acp", a, b, update(sessionUpdate="tool_call_update", toolCallId="a", status="completed"))
+
+    assert only(ToolStatus, found) == [ToolStatus("b", "waiting"), ToolStatus("b", "running")]

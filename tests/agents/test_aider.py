@@ -54,6 +54,15 @@ def test_the_turn_ends_at_the_first_retry_without_waiting_for_the_exit(name):
     assert [type(event) for event in replay("aider", trace("aider", name))[-2:]] == [events.Error, events.End]
 
 
+def test_a_retry_after_a_reply_is_left_to_the_turn_and_is_no_part_of_the_next_reply():
+    refused = "litellm.RateLimitError: Slow down.\nRetrying in 0.2 seconds...\n"
+
+    found = after_banner(f"First.\n{TOKENS}{refused}Second.\n{TOKENS}")
+
+    assert [retry.status for retry in only(events.Retrying, found)] == [429]
+    assert replies(found).split() == ["First.", "|Second.", "|"] and not only(events.Error, found)
+
+
 def test_a_reply_cut_at_the_output_limit_is_no_overflow():
     found = replay("aider", trace("aider", "length"), code=0)
 

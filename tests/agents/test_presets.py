@@ -1,5 +1,6 @@
 """The presets but pi and aider on what they really printed, and the parts that they share."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -11,15 +12,17 @@ from loopmode.core.events import (
     Conversation,
     End,
     Error,
+    MessageEnd,
     Ready,
     Remark,
     Retrying,
     ToolCall,
     ToolResult,
+    ToolStatus,
     Usage,
 )
 from loopmode.turn.tally import Tally
-from tests.agents.replay import adapter, events_of, only, sent, trace
+from tests.agents.replay import adapter, events_of, line, only, sent, trace
 
 SIX = ("claude", "codex", "opencode", "gemini", "copilot", "qwen")
 
@@ -129,8 +132,8 @@ def test_the_end_waits_for_every_steering_message_to_be_answered(agent):
     reader, events = adapter(agent), []
     for text in ("go", "one", "two", "three"):  # As many as the recording had.
         reader.prompt(text)
-    for line in trace(agent, "steered").splitlines(keepends=True):
-        events += events_of(reader.feed(line))
+    for piece in trace(agent, "steered").splitlines(keepends=True):
+        events += events_of(reader.feed(piece))
 
     assert only(End, events) == [events[-1]]
     assert tally(events).reply == "Steered."
@@ -195,3 +198,52 @@ def test_the_meter_adds_only_what_a_total_holds_beyond_the_pieces():
 )
 def test_a_name_outside_an_incomplete_list_is_taken_as_typed(wanted, found):
     assert complete(wanted, ["big-1", "big-2-lite"]) == found
+
+
+@pytest.mark.parametrize("agent", SIX)
+def test_a_response_that_holds_only_a_call_is_marked_too(agent):
+    steps = [type(event) for event in only(MessageEnd | ToolCall, played(agent, "edit"))]
+
+    assert steps.count(MessageEnd) == 3 and (ToolCall, ToolCall) not in pairwise(steps)
+
+
+def test_geminis_subagent_is_counted_and_its_calls_are_timed_in_place_of_the_one_that_started_it():
+    events = played("gemini", "subagent")
+    parent, shell, _ = only(ToolCall, events)
+
+    assert ToolStatus(parent.id, "waiting") in events and "echo subout" in shell.args["command"]
+    assert tally(events).spend.input_tokens == 5300
+
+
+def opencode_opened(current, **settings):
+    offered = [{"value": name} for name in ("opencode/big-pickle", "local/m")]
+    session = {"sessionId": "s", "configOptions": [{"id": "model", "currentValue": current, "options": offered}]}
+    report = line(type="settings", **{"hasModel": False, "recent": [], "mcp": []} | settings)
+    return adapter("opencode").feed(report + line(id="session/new#2", result=session))
+
+
+def test_opencode_uses_a_free_model_only_if_the_user_chose_it():
+    free = "opencode/big-pickle"
+
+    assert opencode_opened(free)[0].kind == "fatal"
+    assert sent(opencode_opened(free, recent=["gone/old", "local/m"]))[0]["params"]["value"] == "local/m"
+    assert opencode_opened(free, recent=[free]) == opencode_opened(free, hasModel=True) == [Ready(free)]
+
+
+def test_opencodes_summaries_are_no_reply_and_do_not_go_on_for_ever():
+    reader = adapter("opencode")
+    chunk = {"sessionUpdate": "agent_message_chunk", "messageId": "1", "content": {"text": "Summary"}}
+
+    assert reader.feed(line(type="summary", id="1") + line(method="session/update", params={"update": chunk})) == []
+    assert reader.feed(line(type="summary", id="2") + line(type="summary", id="3"))[0].kind == "overflow"
+
+
+@pytest.mark.parametrize(("remaining", "overage", "is_limit"), [(0, 3, True), (40, 0, False)])
+def test_copilots_paid_requests_are_overage(remaining, overage, is_limit):
+    quota = {"isUnlimitedEntitlement": False, "overageAllowedWithExhaustedQuota": True}
+    quota |= {"remainingPercentage": remaining, "overage": overage, "resetDate": "2030-01-01T00:00:00Z"}
+    event = {"type": "assistant.usage", "data": {"inputTokens": 9, "quotaSnapshots": {"premium": quota}}}
+
+    outputs = adapter("copilot").feed(line(method="github.com/copilot/sessionEvent", params=event))
+
+    assert [error.kind for error in only(Error, outputs)] == ["limit"] * is_limit
