@@ -162,7 +162,9 @@ def test_a_queued_call_has_a_clock_of_its_own(agent, server):
 @pytest.mark.only("codex")
 def test_a_command_left_running_times_out_alone(agent, server):
     left_running = Step("Starting.", call=("exec", script("exec_command", {"cmd": "sleep 600", "yield_time_ms": 250})))
-    server.play(left_running, Step("Meanwhile.", shell="sleep 3; touch a.txt", delay=3), Step(shell="sleep 2"), Step("Done."))
+    server.play(
+        left_running, Step("Meanwhile.", shell="sleep 3; touch a.txt", delay=3), Step(shell="sleep 2"), Step("Done.")
+    )
 
     agent.start("--max", 1, "--set", "tool_timeout=5")
 
