@@ -37,7 +37,13 @@ def work(job: Job, site: Site, listener: AttemptListener) -> TurnEnd:
     """Run the agent's turn, take a snapshot, and put back the protected files that it changed."""
     start, began = job.start, time.monotonic()
     adapter = site.environment.adapter(
-        job.agent, job.settings, start.role, start.iteration, conversation=job.conversation, nudge=job.nudge
+        job.agent,
+        job.settings,
+        start.role,
+        start.iteration,
+        conversation=job.conversation,
+        nudge=job.nudge,
+        task=start.task or "",
     )
     try:
         agent = site.standby.take(adapter, job.prompt.text, pty=job.agent.pty)

@@ -27,7 +27,6 @@ _SILENCER = re.compile(
     r"|PYTEST_CURRENT_TEST|JEST_WORKER_ID|cfg!\(test\)|\bos\._exit\(|sys\.modules\b"
 )
 _EARLY_SUCCESS = re.compile(r"[eE]xit\s*\(\s*0?\s*\)")  # Where tests are counted, the counts show what it cuts off.
-_TICK = re.compile(r"\[[xX ]\]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +35,7 @@ class Doubt:
 
     read: Callable[[str | None], str]
     goal_file: str
+    all_ticked: Callable[[str], str] = str  # Gives the goal file's text with every task ticked.
     notes: Collection[str] = ()
     programs: Collection[str] = ()  # That the check starts.
     added_tests: Mapping[str, str] = field(default_factory=dict)  # By earlier turns: path -> entry.
@@ -44,7 +44,8 @@ class Doubt:
     def is_doubtful(self, change: Change) -> bool:
         path = change.path
         if path == self.goal_file:
-            return _without_ticks(self.read(change.old)) != _without_ticks(self.read(change.new))
+            old, new = (self.all_ticked(self.read(entry)).split() for entry in (change.old, change.new))
+            return old != new
         if is_note(path, self.notes):
             return False
         if (
@@ -89,7 +90,3 @@ def _inline_tests(path: str, text: str) -> set[str]:
         modules = re.findall(r"(?ms)^#\[cfg\(test\)\]\s*(?:pub )?mod \w+ \{.*?^\}", text)
         lines += [line for module in modules for line in module.splitlines()]
     return {" ".join(line.split()) for line in lines if line.strip()}
-
-
-def _without_ticks(text: str) -> list[str]:
-    return _TICK.sub("[ ]", text).split()

@@ -19,7 +19,7 @@ def with_flags(only: Collection[str] = ()) -> Callable[[Callable[..., None]], Ca
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(function)
         def command(**given: Any) -> None:
-            flags = _assignments(given.pop("set") or [])
+            flags = read_assignments(given.pop("set") or [])
             named = {name: given.pop(name) for name in FIELDS if name in given}
             flags |= {name: value for name, value in named.items() if value not in (None, False, [])}
             for name, value in named.items():
@@ -59,9 +59,9 @@ def _parameters(only: Collection[str]) -> list[inspect.Parameter]:
     return [*found, parameter("set", list[str] | None, None, anything)]
 
 
-def _assignments(texts: list[str]) -> Flags:
+def read_assignments(texts: list[str]) -> Flags:
     pairs = [text.partition("=") for text in texts]
     for name, equals, _ in pairs:
         if not equals:
-            raise UsageError(f'--set needs KEY=VALUE, and "{name}" has no "=".')
-    return {name.strip().replace("-", "_"): value for name, _, value in pairs}
+            raise UsageError(f'a setting is given as KEY=VALUE, and "{name}" has no "=".')
+    return {name.strip().removeprefix("--").replace("-", "_"): value for name, _, value in pairs}

@@ -6,29 +6,37 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loopmode.cli import operator_only
-from loopmode.cli.flags import Flags, with_flags
+from loopmode.cli.flags import Flags, read_assignments, with_flags
 from loopmode.core.errors import UsageError
 from loopmode.core.settings import AGENT_FLAGS, SANDBOX_FLAGS
 
 if TYPE_CHECKING:
+    from loopmode.runner.goals import Intent
     from loopmode.store.layout import Layout
 
-GoalText = Annotated[str | None, typer.Argument(metavar="TEXT", help="The goal. `Done when:` begins its criteria.")]
+GoalText = Annotated[
+    str | None, typer.Argument(metavar="TEXT", help="The goal, or its file. `Done when:` begins criteria.")
+]
 
 
 @with_flags()
 def start(flags: Flags, text: GoalText = None) -> None:
     """Set a goal and work on it.
 
+    TEXT may name a file, such as PLAN.md or prd.json, whose checkboxes or stories become tasks.
     Without TEXT: the stored goal, or else the goal file. The same unfinished goal resumes; another archives the run.
 
     Example: loop start "Make the parser pass its tests" --check "pytest -q" --until-done
     """
-    _work(_here("`loop start`"), text, flags)
+    _work(_here("`loop start`"), text, flags, "start")
 
 
 @with_flags()
-def goal(flags: Flags, text: GoalText = None) -> None:
+def goal(
+    flags: Flags,
+    text: GoalText = None,
+    amend: Annotated[bool, typer.Option("--amend", help="Reword the goal, even of a live run. Keep the rest.")] = False,
+) -> None:
     """Store a goal and its flags, or show the goal.
 
     Example: loop goal "Build a task API. Done when: 50 tests pass" --until-done
@@ -38,23 +46,44 @@ def goal(flags: Flags, text: GoalText = None) -> None:
     from loopmode.store import log
     from loopmode.store.layout import Layout
 
-    layout = Layout.find_run() if text is None else _here("`loop goal`")
+    if amend and text is None:
+        raise UsageError('--amend needs the new wording, as in `loop goal --amend "Fix the parser"`.')
+    layout = Layout.find_run() if amend or (text is None and "file" not in flags) else _here("`loop goal`")
     if text is not None or flags:
-        from loopmode.runner import setup
+        from loopmode.runner import changes, launch
 
         operator_only("`loop goal`", layout.project)
-        with setup.holding(layout):
-            _, notices = setup.set_goal(layout, text, flags, to_run=False)
-        print(*notices, "The goal is stored. Next: `loop prepare` or `loop run`.", sep="\n")
+        if amend and text is not None:
+            notices = changes.amend_goal(layout, text, flags)
+        else:
+            notices = launch.store_goal(layout, text, flags, "start")
+            notices.append("The goal is stored. Next: `loop prepare` or `loop run`.")
+        print(plain("\n".join(notices)))
     stored = log.catch_up(layout).state.goal
     objective, criteria = split_criteria(plain(stored.goal if stored else ""))
     print(objective + (f"\nDone when: {criteria}" if criteria else ""))
 
 
+def set_(
+    assignments: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...", help="An empty value is the default.")],
+) -> None:
+    """Change settings of a live or stopped run.
+
+    Example: loop set max-cost=20 model=opus
+    """
+    from loopmode.core.text import plain
+    from loopmode.runner.changes import change_settings
+    from loopmode.store.layout import Layout
+
+    layout = Layout.find_run()
+    operator_only("`loop set`", layout.project)
+    print(plain(change_settings(layout, read_assignments(assignments))))
+
+
 @with_flags(only=(*AGENT_FLAGS, *SANDBOX_FLAGS, "file", "check", "check_timeout", "minimize"))
 def prepare(
     flags: Flags,
-    source: Annotated[Path | None, typer.Option("--from", metavar="PLAN.md", help="Take specs from this plan.")] = None,
+    source: Annotated[Path | None, typer.Option("--from", metavar="PLAN.md", help="Start from this plan.")] = None,
 ) -> None:
     """Have a strong model write the goal file and the check.
 
@@ -65,7 +94,9 @@ def prepare(
     from loopmode.runner.launch import prepare_goal
     from loopmode.store.layout import Layout
 
-    layout = Layout.find_run()
+    layout = Layout.find()
+    if not layout.log.exists():
+        layout = _here("`loop prepare`")
     operator_only("`loop prepare`", layout.project)
     raise typer.Exit(prepare_goal(layout, source, flags))
 
@@ -78,7 +109,7 @@ def run(flags: Flags) -> None:
     """
     from loopmode.store.layout import Layout
 
-    _work(Layout.find_run(), None, flags)
+    _work(Layout.find_run(), None, flags, "resume")
 
 
 @with_flags()
@@ -103,13 +134,13 @@ def resume(
     if if_interrupted:
         state = log.read_state(layout)
         if state.phase == "interrupted" and state.start and not state.start.preparing:
-            _work(layout, None, flags, unattended=True)
+            _work(layout, None, flags, "resume", unattended=True)
         else:
             print(f"Nothing to do: no run was interrupted (the phase is {state.phase}).")
     elif not flags and (answer := control.retry(layout)):
         print(answer)
     else:
-        _work(layout, None, flags)
+        _work(layout, None, flags, "resume")
 
 
 def demo() -> None:
@@ -131,8 +162,8 @@ def _here(command: str) -> "Layout":
     return Layout.at(here)
 
 
-def _work(layout: "Layout", text: str | None, flags: Flags, *, unattended: bool = False) -> None:
+def _work(layout: "Layout", text: str | None, flags: Flags, intent: "Intent", *, unattended: bool = False) -> None:
     from loopmode.runner.launch import work_on_goal
 
     operator_only("Starting a run", layout.project)
-    raise typer.Exit(work_on_goal(layout, text, flags, unattended=unattended))
+    raise typer.Exit(work_on_goal(layout, text, flags, intent, unattended=unattended))

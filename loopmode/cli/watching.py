@@ -52,6 +52,17 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON 
         print_status(now)
 
 
+def ls(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON list.")] = False) -> None:
+    """List your runs in all folders, those that need you first."""
+    from loopmode.views import runs
+
+    listed = runs.all_runs()
+    if as_json:
+        print(json.dumps([runs.to_fields(run) for run in listed]))
+    else:
+        runs.print_runs(listed)
+
+
 def watch() -> None:
     """Attach the live view to the run.
 

@@ -96,8 +96,10 @@ def _unfinished(settings: Settings) -> int:
 
 def _how_it_was_verified(state: State, settings: Settings) -> str:
     proofs = ["a review confirmed the work"] if state.recent and state.recent[-1].review else []
+    if state.tasks.total:
+        proofs.insert(0, "every task is done")
     if settings.target is not None:
         proofs.insert(0, f"the score reached the target of {text.number(settings.target)}")
     elif settings.check:
         proofs.insert(0, "the check passes")
-    return ", and ".join(proofs)
+    return ", and ".join(filter(None, [", ".join(proofs[:-1]), *proofs[-1:]]))

@@ -3,7 +3,6 @@
 import re
 
 from loopmode.core.errors import UsageError
-from loopmode.core.text import one_line
 
 MAX_BYTES = 1_000_000
 
@@ -25,9 +24,3 @@ def split_criteria(goal: str) -> tuple[str, str]:
 def states_criteria(text: str) -> bool:
     """Whether a goal has `Done when:` criteria, or a list of tasks."""
     return bool(re.search(r"(?im)\bDone when:|^#+ *Done when\b|^\s*(?:[-*+]|\d+[.)]) +\[[ x]\]|\"userStories\"", text))
-
-
-def goal_from_file(name: str, content: str) -> str:
-    """A title for a run whose goal is a file: its first paragraph. Prompts carry the file's current text."""
-    paragraphs = re.split(r"\n\s*\n", re.sub(r"(?m)^#.*$", "", checked_goal(content)).strip())
-    return f"{one_line(paragraphs[0] or content.replace('#', ''), 160)} (see {name})"

@@ -75,7 +75,8 @@ def decide(state: State, turn: TurnStart, end: TurnEnd, found: Evidence, setting
     due = _due(state, turn, iteration, settings)
     if verdict == "verify":
         due.add("verify")
-    if claimed and not (settings.has_end and ranking.reaches_the_goal(check, state, settings)):
+    is_at_its_end = settings.has_end and ranking.reaches_the_goal(check, state, settings)
+    if claimed and not is_at_its_end and not found.asked.tasks.has_open:  # Or the next task is answer enough.
         due.add("check_failed" if settings.has_end or check.check in ("fail", "error") else "improve")
     return replace(iteration, next=_in_order(due), wait_seconds=_wait_after(state, iteration, settings))
 
@@ -123,6 +124,7 @@ def _judged(state: State, turn: TurnStart, end: TurnEnd, found: Evidence, settin
         outcome=outcome,
         agent=turn.agent,
         model=end.model or turn.model,
+        task=turn.task,
         new_best=new_best,
         regression=regression,
         stuck_streak=0 if progress else state.stuck_streak + bool(signals),
@@ -163,10 +165,16 @@ def plan(state: State, settings: Settings, now: float, lanes: Collection[Lane] =
         due.add("regression")
     if lanes:
         due.add("operator")
-    if "follow_up" in lanes or not settings.has_end or settings.review == "never":
+    has_finished_tasks = completion.has_finished_tasks(state, settings)
+    if has_finished_tasks and state.tasks_review is None:  # The last tick may have been the operator's.
+        due.add("verify")
+    if "follow_up" in lanes or not completion.may_review(state, settings):
         due.discard("verify")  # There is more to do first.
     if "verify" in due:
         due -= {"rescue", "reset", "stuck", "audit"}  # A reviewer must be free to change nothing.
+        due -= {"first", "improve"}
+    if state.tasks.has_open:
+        due.discard("improve")
     if state.failure:
         due.add("recover")
     # A failure may have been the rescue model's, and then the normal one goes next.
@@ -174,7 +182,14 @@ def plan(state: State, settings: Settings, now: float, lanes: Collection[Lane] =
     is_rescue = "rescue" in due or (audits_a_failure and _has_rescuer(settings))
     role: Role = "verify" if "verify" in due else "rescue" if is_rescue else "run"
     fallback = role != "rescue" and now < (state.fallback_until or 0)
-    return Plan(_in_order(due) or ("continue",), role, fallback)
+    is_past_tasks = has_finished_tasks and not settings.has_end and state.tasks_review != "rejected"
+    reasons = _in_order(due) or (("improve",) if is_past_tasks else ("continue",))
+    return Plan(reasons, role, fallback)
+
+
+def takes_task(role: Role, lanes: Collection[Lane]) -> bool:
+    """Whether a turn is given one of the open tasks. A review and a follow-up have work of their own."""
+    return role != "verify" and "follow_up" not in lanes
 
 
 def compaction_due(before: State, after: State) -> str | None:

@@ -110,6 +110,33 @@ class Goal:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Amended:
+    """The operator reworded the goal, and the run goes on."""
+
+    goal: str
+    from_file: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskList:
+    """The goal file changed, or the number of its tasks that are done. The tasks themselves are specs."""
+
+    done: int = 0
+    total: int = 0
+    title: str | None = None  # The file's.
+    digest: Verbatim | None = None  # Of its text, apart from the ticks.
+    problem: str | None = None  # Why its tasks cannot be read.
+
+    @property
+    def has_open(self) -> bool:
+        return self.done < self.total
+
+    @property
+    def is_finished(self) -> bool:
+        return 0 < self.total == self.done
+
+
+@dataclass(frozen=True, kw_only=True)
 class Start:
     """A runner took the folder."""
 
@@ -364,7 +391,7 @@ class Stop:
 
 
 Record = (
-    Goal | Start | Baseline | Recheck | TurnStart | TurnEnd | Iteration | Failed | Dropped
+    Goal | Amended | TaskList | Start | Baseline | Recheck | TurnStart | TurnEnd | Iteration | Failed | Dropped
     | Swap | CheckDown | Restored | Steering | Checkpoint | Compaction | Reload | Retry | ClockJump | Notice | Stop
 )  # fmt: skip
 
@@ -373,6 +400,7 @@ EVENTS: dict[str, type[Record]] = {
     "iteration": Iteration, "error": Failed, "dropped": Dropped, "steering": Steering, "checkpoint": Checkpoint,
     "compaction": Compaction, "reload": Reload, "retry": Retry, "notice": Notice, "stop": Stop,
     "swap": Swap, "check_down": CheckDown, "restored": Restored, "clock": ClockJump,
+    "amended": Amended, "tasks": TaskList,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in EVENTS.items()}
 

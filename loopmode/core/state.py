@@ -4,7 +4,7 @@ Users' prompt overrides get `State` as `state`, so its fields keep their names.
 """
 
 from dataclasses import dataclass, field, fields, replace
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from loopmode.core import records
 from loopmode.core.events import Usage
@@ -110,6 +110,10 @@ class State:
     operator_requests: tuple[str, ...] = ()  # The latest steering and follow-ups, for a reviewer.
     last_review: str | None = None  # The reply of the latest one that did not confirm the work.
 
+    tasks: records.TaskList = field(default_factory=records.TaskList)
+    task_setbacks: dict[str, int] = field(default_factory=dict)  # Spec id -> turns on it that were blocked or stuck.
+    tasks_review: Literal["confirmed", "rejected"] | None = None  # The latest since they were all closed.
+
     stuck_streak: int = 0
     since_progress: int = 0
     since_best: int = 0
@@ -200,6 +204,10 @@ def fold(state: State, entry: Entry) -> State:
     match record:
         case records.Goal():
             return State(goal=record, time=now)
+        case records.Amended() if state.goal:
+            return replace(state, goal=replace(state.goal, goal=record.goal, from_file=record.from_file))
+        case records.TaskList():
+            return _with_tasks(state, record)
         case records.Start():
             return _started(state, record)
         case records.Baseline():
@@ -224,7 +232,7 @@ def fold(state: State, entry: Entry) -> State:
         case TurnEnd():
             return _turn_ended(state, record)
         case Iteration():
-            return _wait(_counted(state, record), now, record.wait_seconds)
+            return _wait(_counted(_on_task(state, record), record), now, record.wait_seconds)
         case Failed():
             return _failed(state, record, now)
         case records.Dropped():
@@ -257,6 +265,27 @@ def _after_jump(state: State, seconds: float) -> State:
         wait_until=moved(state.wait_until),
         fallback_until=moved(state.fallback_until),
     )
+
+
+def _with_tasks(state: State, tasks: records.TaskList) -> State:
+    """Take the task list as it is now. A goal that is the file's title follows that title."""
+    goal = state.goal
+    if goal and goal.from_file and tasks.title and goal.goal == state.tasks.title:
+        goal = replace(goal, goal=tasks.title)
+    is_as_reviewed = tasks.is_finished and tasks.total == state.tasks.total
+    return replace(state, goal=goal, tasks=tasks, tasks_review=state.tasks_review if is_as_reviewed else None)
+
+
+def _on_task(state: State, it: Iteration) -> State:
+    """Note what an iteration means for the tasks: a setback to its own, or the verdict on all of them."""
+    turn, end = state.turn, state.turn_end
+    if turn and turn.task_id and (it.blocked is not None or it.outcome == "stuck"):
+        setbacks = state.task_setbacks.get(turn.task_id, 0) + 1
+        return replace(state, task_setbacks={**state.task_setbacks, turn.task_id: setbacks})
+    if turn and turn.role == "verify" and state.tasks.is_finished and end and end.ran_its_course:
+        is_confirmed = "LOOP_DONE" in end.markers and not it.reverted and not it.regression
+        return replace(state, tasks_review="confirmed" if is_confirmed else "rejected")
+    return state
 
 
 def _started(state: State, start: records.Start) -> State:

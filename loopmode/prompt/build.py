@@ -12,10 +12,13 @@ from loopmode.core.settings import Settings
 from loopmode.core.state import State
 from loopmode.core.text import one_line, tail_bytes
 from loopmode.files.worktree import work_folder
+from loopmode.plan.task_list import coming_tasks, counted
+from loopmode.plan.tasks import next_task
 from loopmode.prompt import goal_file
 from loopmode.prompt.recap import recap
 from loopmode.prompt.review import review_values
 from loopmode.secrets.sources import masker
+from loopmode.specs.specs import Spec
 from loopmode.steering.messages import operator_message, wording
 from loopmode.steering.queue import Queue, Row
 from loopmode.steering.queue_file import stored_queue
@@ -41,12 +44,14 @@ class PromptBuilder:
     state: State
     mask: Callable[[str], str]
 
-    def prompt(self, plan: policy.Plan, queue: Queue, rows: Sequence[Row]) -> Message:
+    def prompt(self, plan: policy.Plan, queue: Queue, rows: Sequence[Row], task: Spec | None = None) -> Message:
         state, overflows = self.state, min(self.state.overflow_streak, len(RECAP_BYTES) - 1)
         rules = self._render("rules.md")
         goal = self._goal(queue, with_file=overflows < 2)
         status = self._render("status.md", output_bytes=OUTPUT_BYTES[1 if plan.role == "verify" else overflows])
-        reasons = [self._reason(reason) for reason in plan.reasons if reason != "operator"]
+        reasons = [self._reason(reason) for reason in plan.reasons if self._is_worded(reason, task)]
+        if task:
+            reasons.append(self._render("task.md", task=task))
         if state.leftovers.truncated == "length" and policy.may_continue(state.truncated_streak):
             reasons.append(self._render("truncated.md", reply=state.recent[-1].reply))
         room = OWN_BYTES + (REVIEW_DIFF_BYTES[overflows] if plan.role == "verify" else 0)
@@ -64,6 +69,12 @@ class PromptBuilder:
         shown = content if with_file or not content else "Read this file. It is too long to show here."
         standing = [row.text for row in queue.standing()]
         return self._render("goal.md", objective=objective, criteria=criteria, goal_file=shown, standing=standing)
+
+    def _is_worded(self, reason: str, task: Spec | None) -> bool:
+        """Whether a reason has its say. A task takes the place of an ordinary turn's, unless the user wrote that."""
+        if task and reason in ("first", "continue"):
+            return f"{reason}.md" in self.templates.overrides
+        return reason != "operator"
 
     def _reason(self, reason: str) -> str:
         state = self.state
@@ -89,9 +100,13 @@ def preview(layout: Layout) -> str:
     rows = queue.next_messages(all_at_once=settings.queue_delivery == "all")
     rows = [replace(row, text=wording(layout, row)) for row in rows]
     folder = work_folder(layout, state)
-    plan = policy.plan(state, settings, time.time(), {row.lane for row in rows})
+    known = coming_tasks(layout, goal_file.as_plan(layout, state.goal, folder / settings.file, masker(layout)))
+    state = replace(state, tasks=counted(known))
+    lanes = {row.lane for row in rows}
+    plan = policy.plan(state, settings, time.time(), lanes)
+    task = next_task(known, state.task_setbacks) if policy.takes_task(plan.role, lanes) else None
     return (
         PromptBuilder(layout, folder, settings, Templates(layout.site), state, masker(layout))
-        .prompt(plan, queue, rows)
+        .prompt(plan, queue, rows, task)
         .text
     )

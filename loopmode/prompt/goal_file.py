@@ -9,6 +9,7 @@ from pathlib import Path
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import MAX_BYTES
 from loopmode.core.records import Goal
+from loopmode.plan.file import PlanFile, read_plan
 from loopmode.store.documents import Document
 from loopmode.store.layout import Layout
 
@@ -81,6 +82,11 @@ def is_stale(layout: Layout, goal: Goal | None, path: Path) -> bool:
         text = read_limited(path)
         return bool(text) and retired.get(_digest(text)) not in (None, _digest(goal.goal))
     return False
+
+
+def as_plan(layout: Layout, goal: Goal | None, path: Path, mask: Callable[[str], str]) -> PlanFile | None:
+    """The goal file with its tasks, unless it was written for an earlier goal."""
+    return None if is_stale(layout, goal, path) else read_plan(path, mask)
 
 
 def retire(layout: Layout, goal: Goal, path: Path) -> None:

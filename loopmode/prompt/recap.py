@@ -68,7 +68,8 @@ def _read(document: Document[T]) -> T:
 
 
 def _open_specs(layout: Layout) -> list[str]:
-    waiting = [spec for spec in _read(specs.document(layout)).specs if spec.is_open]
+    """The open specs other than tasks, which the goal file lists and of which a turn is given one."""
+    waiting = [spec for spec in _read(specs.document(layout)).specs if spec.is_open and spec.position is None]
     waiting.sort(key=lambda spec: get_args(specs.Priority).index(spec.priority))
     return [
         f"{spec.id} ({spec.priority}) {spec.text}"

@@ -11,6 +11,8 @@ from loopmode.core.paths import is_note
 from loopmode.core.settings import Settings
 from loopmode.core.state import State
 from loopmode.files.snapshots import Snapshots
+from loopmode.plan.task_list import stored_tasks
+from loopmode.plan.tasks import TICKED_BEFORE
 from loopmode.prompt import goal_file
 from loopmode.specs import feedback, specs
 from loopmode.store.documents import write_atomically
@@ -31,6 +33,7 @@ def requirements_of(layout: Layout, state: State, goal_path: Path) -> Requiremen
         has_criteria=has_criteria,
         open_musts=bool(specs.open_musts(layout)),
         open_feedback=bool(feedback.open_items(layout)),
+        tasks=state.tasks,
     )
 
 
@@ -50,6 +53,7 @@ def review_values(
         "tests_diff": doubtful_diff,
         "diff": doubtful_diff + other_diff,
         "whole_diff": layout.review_diff,
+        "ticked_before": [f"{task.id} {task.text}" for task in stored_tasks(layout) if task.evidence == TICKED_BEFORE],
         "musts": specs.open_musts(layout),
         "feedback": feedback.open_items(layout),
     }

@@ -30,14 +30,16 @@ def end(layout: Layout, say: Callable[[str], None]) -> str:
 
     stop(layout, say)
     with log.exclusive(layout):
+        for message in goals.rows_left_behind(layout):
+            say(message)
         return goals.archive(layout)
 
 
-def reload(layout: Layout) -> str | None:
+def reload(layout: Layout, *, only_settings: bool = False) -> str | None:
     """Have the runner reload, and return its answer. With no runner, the request waits for the next."""
     config.load_settings(layout)
     offset = layout.log.stat().st_size
-    inbox.post(layout, inbox.Request("reload"))
+    inbox.post(layout, inbox.Request("reload", "settings" if only_settings else ""))
     while layout.has_runner():
         for entry, _ in log.entries_from(layout.log, offset, "reload"):
             if isinstance(entry.record, Reload):

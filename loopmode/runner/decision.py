@@ -16,7 +16,7 @@ from loopmode.core.errors import Stopped
 from loopmode.core.measuring import Measurement
 from loopmode.core.records import Dropped, Failure, Iteration, TurnEnd, TurnStart
 from loopmode.core.state import State
-from loopmode.runner import baseline, commit, evidence, keep_best
+from loopmode.runner import baseline, commit, evidence, keep_best, tasks
 from loopmode.runner.poll import poll_queue
 from loopmode.runner.repeat_check import Readings, end_swap, tell_of_noise
 from loopmode.runner.run import Run
@@ -92,7 +92,10 @@ def _count_iteration(run: Run, turn: TurnStart, end: TurnEnd, current: str | Non
         needs_recheck=findings.needs_recheck,
     )
     iteration = evidence.with_changes(run, _keep_or_revert(run, turn, end, iteration), findings)
+    if iteration.reverted and tasks.after_revert(run):
+        iteration = replace(iteration, tree=run.site.snapshot())
     run.log.append(iteration)
+    tasks.log_task_list(run)
     return iteration.tree
 
 
@@ -103,6 +106,7 @@ def _apply_spec_changes(run: Run, turn: TurnStart, result: Result, *, reverted: 
     else:
         specs.close_claimed(run.layout, result.end.claims)
         specs.record_verified(run.layout, result.verified)
+        tasks.after_kept_turn(run, turn)
 
 
 def _decide(

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from loopmode.attempt.job import Result
 from loopmode.check import file_kinds
@@ -19,7 +20,9 @@ from loopmode.core.state import PATHS_KEPT
 from loopmode.files import fingerprint
 from loopmode.files.git import GitError, split, user_git
 from loopmode.files.snapshots import EMPTY, Lost
+from loopmode.plan.file import all_ticked
 from loopmode.prompt.review import requirements_of
+from loopmode.runner import tasks
 from loopmode.runner.run import Run
 from loopmode.specs import specs
 
@@ -99,11 +102,11 @@ def gather(run: Run, turn: TurnStart, result: Result, measured: Measured) -> Fin
 
 
 def requirements(run: Run) -> Requirements:
-    """What the goal asks for besides the check. Only a run that can complete needs to know."""
+    """What the goal asks for besides the check. A run that cannot complete needs to know only its tasks."""
     if not run.settings.has_end:
-        return Requirements()
+        return Requirements(tasks=tasks.task_list(run))
     asked = requirements_of(run.layout, run.state, run.site.folder / run.settings.file)
-    return replace(asked, queued_rows=run.delivery.has_messages())
+    return replace(asked, queued_rows=run.delivery.has_messages(), tasks=tasks.task_list(run))
 
 
 def with_changes(run: Run, iteration: Iteration, findings: Findings) -> Iteration:
@@ -172,6 +175,7 @@ def _doubt(run: Run, measured: Measured) -> Doubt:
     return Doubt(
         read=run.site.workspace.snapshots.read_text,
         goal_file=os.path.relpath(folder / run.settings.file, folder),
+        all_ticked=partial(all_ticked, (folder / run.settings.file).name),
         notes=run.settings.notes,
         programs={os.path.relpath(folder / path, folder) for path in programs.scripts | programs.recipes},
         added_tests=run.state.added_tests,

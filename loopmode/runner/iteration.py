@@ -9,8 +9,10 @@ from loopmode.attempt.job import Job
 from loopmode.core import policy
 from loopmode.core.records import TurnEnd, TurnStart
 from loopmode.core.state import tokens
+from loopmode.plan.task_list import stored_tasks
+from loopmode.plan.tasks import next_task
 from loopmode.prompt.build import PromptBuilder
-from loopmode.runner import baseline, keep_best
+from loopmode.runner import baseline, keep_best, tasks
 from loopmode.runner.repair import back_up_operator_files
 from loopmode.runner.run import Run
 from loopmode.runner.turn_watcher import TurnWatcher
@@ -20,12 +22,16 @@ from loopmode.store.inbox import Activity
 
 def take_turn(run: Run, current: str | None) -> str | None:
     """Run the next turn. Takes and returns a snapshot of the files as they are, where one is at hand."""
+    if tasks.before_turn(run):
+        current = None
     before = baseline.recheck_if_changed(run, current or run.site.snapshot())
     state, settings, number = run.state, run.settings, run.state.iteration + 1
     rows = run.delivery.take(number, settings)
-    plan = policy.plan(state, settings, time.time(), {row.lane for row in rows})
+    lanes = {row.lane for row in rows}
+    plan = policy.plan(state, settings, time.time(), lanes)
     agent = run.roles.for_turn(plan.role, fallback=plan.fallback)
-    prompt = prompt_builder(run).prompt(plan, run.delivery.queue, rows)
+    task = next_task(stored_tasks(run.layout), state.task_setbacks) if policy.takes_task(plan.role, lanes) else None
+    prompt = prompt_builder(run).prompt(plan, run.delivery.queue, rows, task)
     start = TurnStart(
         iteration=number,
         reasons=plan.reasons,
@@ -35,6 +41,8 @@ def take_turn(run: Run, current: str | None) -> str | None:
         fallback=plan.fallback,
         before=before,
         head=keep_best.before_turn(run),
+        task=task.text if task else None,
+        task_id=task.id if task else None,
     )
     end = run_turn(run, start, prompt, rows)
     return None if end.put_back else end.after
@@ -59,7 +67,7 @@ def run_turn(run: Run, start: TurnStart, prompt: Message, rows: Sequence[Row] = 
     run.transcripts.begin(start.iteration)
     run.delivery.record(rows, start.iteration)
     watcher = TurnWatcher(run, job)
-    end = work(job, run.site, watcher)
+    end = tasks.tick_claimed(run, start, work(job, run.site, watcher))
     run.log.append(end)
     run.safeguards.after_turn(start, end.after)
     _warn_of_unreported_spend(run, end)

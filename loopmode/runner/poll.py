@@ -1,6 +1,7 @@
 """What the runner does between steps and during a turn, but not during a check: listen, repair and reload."""
 
-from loopmode.runner.reload import reload
+from loopmode.core.records import Amended
+from loopmode.runner.reload import reload_if_asked
 from loopmode.runner.repair import repair
 from loopmode.runner.run import Run
 
@@ -8,8 +9,10 @@ from loopmode.runner.run import Run
 def poll(run: Run) -> bool:
     """Take in what the operator has asked for, reload if they did, and say whether the run must stop now."""
     poll_queue(run)
-    if run.requests.waiting and run.requests.pop("reload"):
-        reload(run)
+    if run.requests.waiting:
+        reload_if_asked(run)
+        for goal in run.requests.pop("amend"):
+            run.log.append(Amended(goal=goal, from_file=bool(run.state.goal and run.state.goal.from_file)))
     return run.requests.stopping
 
 

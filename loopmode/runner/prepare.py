@@ -69,6 +69,7 @@ def _prompt(run: Run, source: Path | None) -> Message:
         criteria=criteria,
         settings=run.settings,
         stale=_is_stale(run),
+        has_tasks=bool(run.state.goal and run.state.goal.from_file and run.state.tasks.total),
         source=goal_file.read_limited(source) if source else "",
         source_name=source,
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from loopmode.attempt.attempt import PUT_BACK_NAMED
 from loopmode.core import endings
 from loopmode.core.records import Notice, Record, Stop, TurnEnd
-from loopmode.core.text import some
+from loopmode.core.text import count, some
 from loopmode.files.merge_advice import how_to_merge
 from loopmode.runner.repair import repair
 from loopmode.runner.repeat_check import end_swap
@@ -49,6 +49,9 @@ def log_stop(run: Run, stop: Stop, *, pause_queue: bool) -> None:
     """Log the end of this runner's work, after saying where a worktree's work is."""
     if pause_queue:
         run.delivery.pause()
+    if stop.phase == "done" and (rows := run.delivery.queue.pending()):
+        paused = "`loop queue resume`, then " if run.delivery.queue.paused else ""
+        run.notice(f"The queue still holds {count(len(rows), 'row')}: {paused}`loop resume` reopens the run.")
     run.safeguards.end()
     if run.settings.worktree:
         with suppress(OSError):  # Nothing may keep the stop out of the log.

@@ -2,6 +2,7 @@
 
 from loopmode.core.errors import UsageError
 from loopmode.core.records import Reload
+from loopmode.core.settings import FIELDS
 from loopmode.core.text import some
 from loopmode.files import merge_advice
 from loopmode.notify import send
@@ -13,8 +14,16 @@ from loopmode.store import config
 from loopmode.turn.roles import checked_roles
 
 
-def reload(run: Run) -> None:
-    """Read the settings again. If they hold a mistake the old ones stay, so that it cannot end a good run."""
+def reload_if_asked(run: Run) -> None:
+    if asked := run.requests.pop("reload"):
+        reload(run, only_settings=all(argument == "settings" for argument in asked))
+
+
+def reload(run: Run, *, only_settings: bool = False) -> None:
+    """Read the settings again. If they hold a mistake the old ones stay, so that it cannot end a good run.
+
+    With `only_settings`, an edit of a protected file does not come to count, unless what is protected has changed.
+    """
     try:
         settings = config.load_settings(run.layout)
         send.validate(settings)
@@ -25,10 +34,14 @@ def reload(run: Run) -> None:
         run.log.append(Reload(message=f"Not reloaded: {error}", refused=True))
         return
     turn = run.state.turn if run.state.turn_end is None else None  # Its agent may have made an edit that is taken now.
+    changed = [name for name in FIELDS if getattr(settings, name) != getattr(run.settings, name)]
     run.configuration.settings, run.configuration.roles = settings, roles
     run.site.templates.reload()
     run.site.standby.discard()
     back_up_operator_files(run)
+    if only_settings and {"check", "protect", "no_protect"}.isdisjoint(changed):
+        run.log.append(Reload(message=f"The operator set {', '.join(changed) or 'nothing new'}."))
+        return
     protected = refresh_protected(run)
     changes = run.site.workspace.changes(turn.before, run.site.snapshot()) if turn and protected else []
     doubtful = tuple(change.path for change in changes if change.path in protected)

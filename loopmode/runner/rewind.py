@@ -2,7 +2,9 @@
 
 from loopmode.core.records import Iteration, Restored, decode
 from loopmode.core.state import State, fold
+from loopmode.runner import goals
 from loopmode.specs import specs
+from loopmode.store import config
 from loopmode.store.layout import Layout
 from loopmode.store.log import Log, lines
 
@@ -21,6 +23,7 @@ def rewind(layout: Layout, log: Log, iteration: int) -> None:
         )
     )
     specs.reopen_after(layout, iteration)
+    goals.follow_plan(layout, log, config.load_settings(layout))
 
 
 def _state_of_the_best(layout: Layout, iteration: int) -> State:

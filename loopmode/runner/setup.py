@@ -2,18 +2,18 @@
 
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from loopmode.check.protection import scripts_of
 from loopmode.core import endings
 from loopmode.core.errors import UsageError
-from loopmode.core.goal import checked_goal
-from loopmode.core.settings import Settings
+from loopmode.core.settings import FIELDS, Settings, flag
 from loopmode.core.state import RUNNING, State, died
 from loopmode.files.worktree import require_relative
 from loopmode.notify import send
+from loopmode.plan.file import read_plan
 from loopmode.prompt import goal_file
 from loopmode.runner import goals
 from loopmode.runner.recovery import stop_interrupted
@@ -41,27 +41,20 @@ def holding(layout: Layout) -> Iterator[None]:
             raise
 
 
-def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: bool) -> tuple[Settings, list[str]]:
-    """Store the goal and the flags. Returns the settings, and what the operator should be told.
-
-    With no text, the goal is the stored one, or else the goal file.
-    """
+def set_goal(
+    layout: Layout, goal: goals.NewGoal | None, flags: config.Values, *, to_run: bool
+) -> tuple[Settings, list[str]]:
+    """Store the flags, and the goal if there is a new one. Returns the settings, and what to tell the operator."""
     state = log.catch_up(layout).state
-    from_file = state.goal.from_file if text is None and state.goal else text is None
-    if text is not None:
-        goal = checked_goal(text)
-    else:
-        goal = state.goal.goal if state.goal else goals.goal_in_file(layout, config.load_settings(layout, flags))
-    goal = masker(layout)(goal)
-    replaces = text is not None and goals.replaces_the_run(layout, state, goal)
-    settings = config.load_settings(None if replaces else layout, flags)
-    stored, notices = dict(flags), []
-    if text is not None and MASK in goal:
-        notices.append(f"Parts of the goal look like secrets, and the agent is given {MASK} in their place.")
+    replaces = goal is not None and state.goal is not None and not goal.amends
+    stored = {**flags, "file": goal.file} if goal and goal.file and replaces else dict(flags)
+    settings, notices = config.load_settings(None if replaces else layout, stored), _about_the_text(goal)
     send.validate(settings)
     if settings.worktree:
         require_relative(scripts_of(settings.check, layout.project), layout.project)
     goal_file.read_limited(layout.project / settings.file)
+    if goal:
+        read_plan(layout.project / settings.file, str)  # Tasks that cannot be read are refused here.
     if to_run and "file" in flags and not (layout.project / settings.file).is_file():
         raise UsageError(f"--file {settings.file}: there is no such file. Write it, or let `loop prepare` write it.")
     if to_run:
@@ -70,14 +63,43 @@ def set_goal(layout: Layout, text: str | None, flags: config.Values, *, to_run: 
         if not replaces and (lifted := _lifted_cap(state, settings, flags)):
             stored["max"], settings = "", replace(settings, max=None)
             notices.append(lifted)
-    if replaces and died(state) and not layout.made_again.exists():
-        stop_interrupted(layout)  # Or a check that the dead run's agent had edited would stand.
     if replaces:
-        notices.append(f"Archived the last run as {goals.archive(layout)}.")
-    if replaces or state.goal is None:
-        goals.store_goal(layout, goal, from_file=from_file)
+        notices += _replace_run(layout, state, settings, given=stored)
+    if goal and goal.amends:
+        goals.amend(layout, goal)
+        notices.append("The goal is amended. The run keeps its flags, its specs and its queue.")
+    elif goal:
+        goals.store_goal(layout, goal.text, from_file=goal.file is not None)
     config.store_settings(layout, stored, masker(layout))
+    if goal or not state.turn:  # Edits that are found beside an open turn may be the agent's.
+        with log.Log(layout, masker(layout)) as writer:
+            goals.follow_plan(layout, writer, settings)
     return settings, notices
+
+
+def _about_the_text(goal: goals.NewGoal | None) -> list[str]:
+    if goal is None or goal.file:
+        return []
+    if MASK in goal.text:
+        return [f"Parts of the goal look like secrets, and the agent is given {MASK} in their place."]
+    if " " not in goal.text and goal.text.lower().endswith((".md", ".json")):
+        return [f"There is no file {goal.text}, so the goal is only that name."]
+    return []
+
+
+def _replace_run(layout: Layout, state: State, settings: Settings, given: Collection[str]) -> list[str]:
+    """Archive the run, and say what does not carry over to the one with these settings."""
+    if died(state) and not layout.made_again.exists():
+        stop_interrupted(layout)  # Or a check that the dead run's agent had edited would stand.
+    left_behind = goals.rows_left_behind(layout)
+    with suppress(UsageError):  # A damaged config must not keep a run from being replaced.
+        old = config.load_settings(layout)
+        lost = [name for name in FIELDS if name not in given and getattr(old, name) != getattr(settings, name)]
+        if lost:
+            names = ", ".join(flag(name) if FIELDS[name].metadata["panel"] else name for name in lost)
+            hint = "Give them again if they apply. `loop goal --amend` rewords a goal and keeps them."
+            left_behind.insert(0, f"A new goal drops the last run's flags: {names}. {hint}")
+    return [f"Archived the last run as {goals.archive(layout)}.", *left_behind]
 
 
 def require_check(settings: Settings) -> None:

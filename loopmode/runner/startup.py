@@ -15,7 +15,7 @@ from loopmode.runner import sandboxing
 from loopmode.runner.iteration import prompt_builder
 from loopmode.runner.poll import poll
 from loopmode.runner.recovery import log_missing_records, recover
-from loopmode.runner.reload import refresh_protected, reload
+from loopmode.runner.reload import refresh_protected, reload_if_asked
 from loopmode.runner.repair import back_up_operator_files
 from loopmode.runner.run import Run
 from loopmode.sandbox.description import describe
@@ -25,6 +25,7 @@ from loopmode.store.warnings import about_data
 from loopmode.turn.agent_version import require_version
 from loopmode.turn.probe import resolve_model
 from loopmode.turn.roles import AgentChoice, locate
+from loopmode.views.words import tasks_done
 
 
 def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> None:
@@ -37,8 +38,7 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
     run.site.snapshot()  # A project that is too large is refused here.
     if run.commits:
         run.commits.catch_up(is_committing=settings.commit)
-    if run.requests.pop("reload"):
-        reload(run)
+    reload_if_asked(run)
     missing = recover(run) if state.crashed else []
     refresh_protected(run)
     run.requests.finish |= unattended and inbox.last_activity(run.layout).finishing
@@ -89,10 +89,11 @@ def _about(run: Run, preparing: bool) -> dict[str, str]:
     return about | {
         "rescue": _describe(roles.rescue),
         "fallback": _describe(roles.fallback),
+        "tasks": tasks_done(run.state.tasks),
         "check": one_line(settings.check) if settings.check else "none",
         "protected": some(run.site.checker.protection.paths()) or "nothing",
         "prompts": f"your own {some(overrides)}" if overrides else "",
-        "ends": _end(settings),
+        "ends": _end(settings, has_tasks=run.state.tasks.total > 0),
         "budgets": _budgets(settings),
         "files": _files(run),
     }
@@ -102,7 +103,10 @@ def _describe(choice: AgentChoice | None) -> str:
     return one_line(choice.agent, 120) + (f" with {choice.model}" if choice.model else "") if choice else ""
 
 
-def _end(settings: Settings) -> str:
+def _end(settings: Settings, *, has_tasks: bool) -> str:
+    if has_tasks and settings.until_done and settings.target is None:
+        passes = ", the check passes" if settings.check else ""
+        return f"when every task is done{passes}" + ("" if settings.review == "never" else ", and a review agrees")
     if settings.target is not None:
         return f"when the score reaches {number(settings.target)}"
     if settings.until_done:

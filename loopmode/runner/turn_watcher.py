@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from loopmode.agents.base import Adapter
@@ -12,6 +13,7 @@ from loopmode.core import events
 from loopmode.core.endings import used_up_budget
 from loopmode.core.text import plain
 from loopmode.process import clock
+from loopmode.runner import tasks
 from loopmode.runner.poll import poll
 from loopmode.runner.repair import repair
 from loopmode.runner.run import Run
@@ -112,11 +114,12 @@ class TurnWatcher(AttemptListener):
             turn.steer(replace(message, text=run.mask(message.text)))
 
     def _boot_standby(self, adapter: Adapter) -> None:
-        """Boot a process for the likeliest next turn, which is one like this."""
+        """Boot a process for the likeliest next turn, which is one like this, for each task that it may get."""
         run, start = self._run, self._start
         is_last = run.requests.finish or start.iteration == run.settings.max
         if run.settings.standby and adapter.abilities.standby and start.role == "run" and not is_last:
-            next_adapter = run.site.environment.adapter(
+            likely = partial(
+                run.site.environment.adapter,
                 self._agent,
                 run.settings,
                 "run",
@@ -124,7 +127,9 @@ class TurnWatcher(AttemptListener):
                 conversation=adapter.launch.conversation,
                 nudge=adapter.launch.sampling is not None,
             )
-            run.site.standby.prepare(next_adapter, pty=self._agent.pty)
+            run.site.standby.prepare(
+                [likely(task=task) for task in tasks.likely_after(run, start)], pty=self._agent.pty
+            )
 
     def _show(self, turn: Turn) -> None:
         run, tool = self._run, next(iter(turn.timers.tools.values()), None)

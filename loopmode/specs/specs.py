@@ -1,6 +1,6 @@
 """Specs: hard requirements, each closed by evidence. A run never completes while a `must` is open."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -38,6 +38,10 @@ class Spec:
     tests: tuple[str, ...] = ()
     for_next_run: bool = False  # It was added when the run was already complete.
     changed_in: int | None = None  # The iteration that last set its status.
+    # The rest are for a task, which is a spec that came from the goal file.
+    position: int | None = None  # In the plan's order.
+    ticked: bool | None = None  # As the file last showed it. None if it has gone from the file.
+    label: str | None = None  # A story's own ID.
 
     @property
     def is_open(self) -> bool:
@@ -59,6 +63,13 @@ class Specs:
         if turn != self.turn:
             self.turn, self.before_turn = turn, {}
         self.before_turn.setdefault(spec_id, old and replace(old))
+
+    def remove(self, ids: Collection[str]) -> None:
+        """Take specs out. Their children move up to the top."""
+        self.specs = [spec for spec in self.specs if spec.id not in ids]
+        for spec in self.specs:
+            if spec.parent in ids:
+                spec.parent = None
 
     def find(self, spec_id: str) -> Spec:
         """The spec with this ID, which must be in force."""
@@ -252,13 +263,18 @@ def _failure(output: str) -> str:
     return f"its command failed: {ending}" if ending else "its command failed"
 
 
+def split_claim(claim: Claim) -> tuple[str, str]:
+    """The ID and the evidence of a `SPEC_MET:` line."""
+    spec_id, _, evidence = " ".join(claim.text.split()).partition(" ")
+    return spec_id.strip("`*:,.").upper(), evidence.lstrip("-–—: ")
+
+
 def close_claimed(layout: Layout, claims: Sequence[Claim]) -> list[str]:
     """Act on `SPEC_MET: ID evidence` lines by the rules of `loop spec set`, and return the IDs that were closed."""
     closed = []
-    for line in (claim.text for claim in claims if claim.marker == "SPEC_MET"):
-        spec_id, _, evidence = " ".join(line.split()).partition(" ")
+    for spec_id, evidence in (split_claim(claim) for claim in claims if claim.marker == "SPEC_MET"):
         with suppress(UsageError):  # The spec stays open, and the next prompt shows that.
-            closed.append(set_status(layout, spec_id.strip("`*:,."), "met", evidence.lstrip("-–—: "), by_agent=True).id)
+            closed.append(set_status(layout, spec_id, "met", evidence, by_agent=True).id)
     return closed
 
 

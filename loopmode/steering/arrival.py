@@ -8,6 +8,8 @@ from loopmode.steering.queue import Queue, Row
 def arrival(row: Row, queue: Queue, state: State) -> str:
     if queue.paused:
         return "The queue is paused: it goes after `loop queue resume`."
+    if state.phase == "done" and not row.command:
+        return "The run is complete: `loop resume` reopens it for this."
     if state.phase not in RUNNING or state.phase == "preparing":
         return "No run is under way: it goes when the run starts or resumes."
     working = state.phase == "working"

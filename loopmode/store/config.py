@@ -31,6 +31,11 @@ def load_settings(layout: Layout | None, flags: Values | None = None) -> Setting
     return parse_settings({**users, **stored, **(flags or {})}, "on the command line")
 
 
+def stored_values(layout: Layout) -> Values:
+    """The run's own settings, as they are written."""
+    return _file(layout).read()
+
+
 def store_settings(layout: Layout, changes: Values, mask: Callable[[str], str] = str) -> None:
     """Store changed settings. `mask` tells which of them hold a secret."""
     typed = {name: _typed(name, value) for name, value in changes.items() if name not in NEVER_STORED}

@@ -13,7 +13,7 @@ from loopmode.core.records import Spend
 from loopmode.store.documents import Document
 from loopmode.store.layout import Layout
 
-Kind = Literal["stop", "finish", "retry", "reload", "compact", "timeout"]
+Kind = Literal["stop", "finish", "retry", "reload", "compact", "timeout", "amend"]
 _LETTERS: dict[Kind, bytes] = {"stop": b"s", "finish": b"f"}
 
 

@@ -95,27 +95,33 @@ def without_placeholders(adapter: Adapter) -> Iterator[None]:
 
 
 class Standby:
-    """At most one process, booted early. It opens no conversation until its turn, so it reads nothing stale."""
+    """Processes that are booted early. Each opens no conversation until its turn, so it reads nothing stale.
+
+    A process's environment is fixed when it boots. So there is one, or two while the next turn's task is not yet known.
+    """
 
     def __init__(self, spawner: Spawner) -> None:
         self._spawner = spawner
-        self._agent: Agent | None = None
+        self._agents: list[Agent] = []
 
-    def prepare(self, adapter: Adapter, *, pty: bool) -> None:
-        if self._agent is None:
-            self._agent = Agent.boot(self._spawner, adapter, ProcessSpec.of(adapter, "", pty=pty))
+    def prepare(self, adapters: Sequence[Adapter], *, pty: bool) -> None:
+        """Boot a process for each adapter. Unused ones are ended here, where no turn has to wait for that."""
+        wanted = [ProcessSpec.of(adapter, "", pty=pty) for adapter in adapters]
+        if wanted != [agent.process_spec for agent in self._agents]:
+            self.discard()
+            for adapter, process_spec in zip(adapters, wanted, strict=True):
+                self._agents.append(Agent.boot(self._spawner, adapter, process_spec))
 
     def take(self, adapter: Adapter, prompt: str, *, pty: bool) -> Agent:
-        """Return the standby if it is just what this turn needs, and otherwise a new process."""
+        """Return a standby that is just what this turn needs, and otherwise a new process."""
         process_spec = ProcessSpec.of(adapter, prompt, pty=pty)
-        if self._agent and self._agent.process_spec == process_spec and self._agent.is_alive():
-            agent, self._agent = self._agent, None
-            agent.adapter = adapter
-            return agent
+        for place, agent in enumerate(self._agents):
+            if agent.process_spec == process_spec and agent.is_alive():
+                agent.adapter = adapter
+                return self._agents.pop(place)
         self.discard()
         return Agent.boot(self._spawner, adapter, process_spec)
 
     def discard(self) -> None:
-        if self._agent:
-            self._agent.child.end()
-            self._agent = None
+        while self._agents:
+            self._agents.pop().child.end()

@@ -74,6 +74,7 @@ class Environment:
         *,
         conversation: str | None = None,
         nudge: bool = False,
+        task: str = "",
     ) -> Adapter:
         abilities = choice.adapter.abilities
         scratch = self.paths.agent_scratch / ("writer" if role == "checkpoint" else choice.adapter.name)
@@ -94,6 +95,11 @@ class Environment:
             skills=None if role == "checkpoint" else SKILLS,
             writable=() if role == "checkpoint" else self._writable(settings),
             own_sandbox=choice.adapter.has_sandbox and self.can_nest(),
-            environment={**self.variables(iteration), "LOOP_PHASE": role, "LOOP_MODEL": choice.model or ""},
+            environment={
+                **self.variables(iteration),
+                "LOOP_PHASE": role,
+                "LOOP_MODEL": choice.model or "",
+                "LOOP_TASK": task,
+            },
         )
         return choice.adapter(launch)

@@ -12,6 +12,7 @@ from loopmode.core.records import Failure
 from loopmode.core.settings import Settings
 from loopmode.core.text import head, plain, tail
 from loopmode.turn import wordings
+from loopmode.turn.error_json import without_json
 from loopmode.turn.reset_times import FURTHEST_SECONDS, read_reset
 
 LONG_THROTTLE_SECONDS = 30  # A shorter one is only waited out: it needs no margin, fallback or alert.
@@ -41,7 +42,7 @@ def classify(error: Error, now: datetime, settings: Settings) -> Failure:
     is_hint = kind == "transient" and (error.retry_seconds is not None or is_throttle)
     return Failure(
         kind or "transient",
-        _shorten(message, MESSAGE_CHARACTERS) or "the agent failed and gave no reason",
+        _shorten(flatten(without_json(message)), MESSAGE_CHARACTERS) or "the agent failed and gave no reason",
         reset_at=reset_at if kind == "limit" or is_hint else None,
         fix=(_fix(text) or _STATUS_FIXES.get(status or 0, GENERAL_FIX)) if kind == "fatal" else "",
         unexplained=kind is None,

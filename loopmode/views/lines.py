@@ -44,6 +44,7 @@ def totals(state: State) -> str:
     scores = words.scores(state)
     text = joined(
         done,
+        words.tasks_done(state.tasks) and f"{words.tasks_done(state.tasks)} tasks",
         scores if state.best.is_counted else scores and f"score {scores}",
         show_duration(state.seconds),
         words.spent(state.spend),
@@ -66,6 +67,11 @@ def _lines(record: records.Record, now: float) -> Iterator[Line]:
     match record:
         case records.Goal():
             yield Line("goal", record.goal, "plain")
+        case records.Amended():
+            yield Line("amended", record.goal, "plain")
+        case records.TaskList():
+            yield Line("tasks", words.tasks_done(record), "good" if record.is_finished else "plain")
+            yield Line("tasks", record.problem or "", "warn")
         case records.Start():
             label = "prepare" if record.preparing else "resume" if record.resumed else "start"
             yield Line(label, f"runner has pid {record.pid}", "plain")
@@ -86,6 +92,7 @@ def _lines(record: records.Record, now: float) -> Iterator[Line]:
             fallback = "as the fallback" if record.fallback else None
             who = words.agent_label(record.agent, record.model)
             yield Line("turn", joined(f"{which} {', '.join(record.reasons)}", who, fallback))
+            yield Line("task", record.task or "")
         case records.TurnEnd():
             yield from _turn_end(record)
         case records.Iteration():

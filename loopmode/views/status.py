@@ -3,11 +3,12 @@
 import math
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from loopmode.core.durations import show_duration
-from loopmode.core.records import Spend, timestamp
+from loopmode.core.policy import CHECK_ERRORS_TO_NOTIFY, HOPELESS_AT
+from loopmode.core.records import Spend, TaskList, timestamp
 from loopmode.core.state import RUNNING, State, add_spend, running_seconds
 from loopmode.core.text import count, one_line
 from loopmode.steering.queue import Queue
@@ -32,6 +33,7 @@ class Status:
     activity: Activity
     queue: Queue
     now: float
+    tasks: TaskList = field(default_factory=TaskList)  # From the specs, which the operator may have changed since.
 
     @classmethod
     def read(cls, layout: Layout) -> "Status":
@@ -39,7 +41,8 @@ class Status:
         # Building a validator costs more than everything else here, so an idle file is not opened.
         activity = inbox.activity(layout).read() if state.phase in RUNNING else Activity()
         queue = stored_queue(layout)
-        return cls(state, activity, queue.read() if queue.path.exists() else Queue(), time.time())
+        tasks = _stored_tasks(layout) if state.tasks.total else state.tasks
+        return cls(state, activity, queue.read() if queue.path.exists() else Queue(), time.time(), tasks)
 
     @property
     def running(self) -> bool:
@@ -69,6 +72,21 @@ class Status:
         """What the agent needs from a person, once it has said so twice in a row."""
         return self.state.leftovers.blocked if self.state.blocked_streak > 1 else None
 
+    def needs(self) -> str | None:
+        """Why the run will get nowhere without a person, if that is so."""
+        state = self.state
+        if state.phase == "done":
+            return f"{count(len(self.queue.pending()), 'row')} still queued" if self.queue.pending() else None
+        if state.phase == "interrupted":
+            return f"it was interrupted ({state.stop_reason})"
+        if state.failure and state.failure.kind == "fatal":
+            return f"{state.failure.message} {state.failure.fix}".strip()
+        if self.blocked is not None:
+            return f"the agent is blocked: {self.blocked or 'no reason given'}"
+        if max(state.check_downs, state.check_errors) >= CHECK_ERRORS_TO_NOTIFY:
+            return "the check cannot run"
+        return f"stuck {state.stuck_streak} times in a row" if state.stuck_streak >= HOPELESS_AT else None
+
     def why_waiting(self) -> str:
         state = self.state
         if state.check_downs:
@@ -96,12 +114,20 @@ class Status:
         )
 
 
+def _stored_tasks(layout: Layout) -> TaskList:
+    from loopmode.plan.task_list import counted, stored_tasks
+
+    return counted(stored_tasks(layout))
+
+
 def to_fields(status: Status) -> dict[str, Any]:
     state, start, cost = status.state, status.state.start, status.spend.cost_usd
     return {
         "phase": state.phase,
         "goal": state.goal.goal if state.goal else None,
         "iteration": state.iteration,
+        "tasks": {"done": status.tasks.done, "total": status.tasks.total} if status.tasks.total else None,
+        "task": state.turn.task if state.turn else None,
         "score": state.score,
         "best_score": state.best_score,
         "best_iteration": state.best_iteration,
@@ -136,6 +162,7 @@ def rows(status: Status) -> list[tuple[str, str]]:
     labelled = {
         "goal": state.goal.goal,
         "phase": joined(state.phase, f"pid {start.pid}" if start and status.running else state.stop_reason),
+        "tasks": joined(words.tasks_done(status.tasks), _stage_of_tasks(status), state.tasks.problem),
         "now": _doing(status),
         "waiting": status.countdown() if waiting else "",
         "because": status.why_waiting() if waiting else "",
@@ -155,6 +182,15 @@ def rows(status: Status) -> list[tuple[str, str]]:
     return [(label, one_line(text, 300)) for label, text in labelled.items() if text]
 
 
+def _stage_of_tasks(status: Status) -> str | None:
+    turn = status.state.turn
+    if turn and turn.task:
+        return f"now: {turn.task}"
+    if not status.tasks.is_finished or status.state.tasks_review is None:
+        return None
+    return f"{status.state.tasks_review} by a review"
+
+
 def _doing(status: Status) -> str:
     if not (turn := status.turn):
         return ""
@@ -167,6 +203,8 @@ def _next_step(status: Status) -> str:
         return "`loop resume` retries now, and `loop stop` stops."
     if status.running:
         return '`loop watch` shows it live, `loop steer "..."` guides it, and `loop finish` ends it.'
+    if status.state.phase == "done" and status.queue.pending():
+        return "`loop resume` reopens the run for what is queued."
     return words.next_step(status.state.phase, status.state.stop_budget)
 
 

@@ -4,7 +4,7 @@ import time
 from typing import Literal
 
 from loopmode.core.ranking import score_in_words
-from loopmode.core.records import Check, Spend
+from loopmode.core.records import Check, Spend, TaskList
 from loopmode.core.state import State, tokens
 from loopmode.core.text import number, one_line, some
 
@@ -96,6 +96,11 @@ def scores(state: State) -> str:
         f"best {score_in_words(state.best)} at #{state.best_iteration}",
         None if state.first_check.score is None else f"baseline {score_in_words(state.first_check)}",
     )
+
+
+def tasks_done(tasks: TaskList) -> str:
+    """As in "3 of 7". Empty where the run has no tasks."""
+    return f"{tasks.done:,} of {tasks.total:,}" if tasks.total else ""
 
 
 def failing(check: Check) -> str:

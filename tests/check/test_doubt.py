@@ -1,7 +1,10 @@
+from functools import partial
+
 import pytest
 
 from loopmode.check.doubt import Doubt
 from loopmode.core.paths import Change
+from loopmode.plan.file import all_ticked
 
 
 def is_doubtful(path, old="x = 1\n", new="x = 2\n", **known):
@@ -87,7 +90,7 @@ def test_a_program_that_the_check_starts_and_a_link_are_in_doubt():
 
 
 def test_ticks_in_the_goal_file_are_not():
-    assert not is_doubtful("GOAL.md", "- [ ] Parse\r\n", "- [x] Parse\n")
+    assert not is_doubtful("GOAL.md", "- [ ] Parse\r\n", "- [x] Parse\n", all_ticked=partial(all_ticked, "GOAL.md"))
 
 
 def test_a_new_early_exit_is_in_doubt_where_no_count_would_show_the_tests_that_it_cuts_off():

@@ -93,7 +93,7 @@ class Feed:
             self._follow()
         dead = self._state.phase in RUNNING and not held
         state = log.as_seen_from_outside(self._layout, self._state) if dead else self._state
-        return Status(state, self._activity.read(), self._queue.read(), time.time())
+        return Status(state, self._activity.read(), self._queue.read(), time.time(), state.tasks)
 
     def _follow(self) -> None:
         if self._tail.replaced():

@@ -21,6 +21,7 @@ ScreenLine = tuple[Span, ...]
 QUEUE_ROWS = 3
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _MARKS = {"progress": "+", "regression": "-", "stuck": "!", "no_change": "·", "baseline": "o"}  # Legible uncoloured.
+_QUESTIONS = {"stop": "Stop now, in the middle of the iteration?", "finish": "End the run after this iteration?"}
 _PROMPTS = {"steer": "Steer", "interrupt": "Interrupt with", "queue": "Follow-up"}
 
 
@@ -77,11 +78,13 @@ def _header(status: Status, width: int) -> list[ScreenLine]:
     left = (
         (f" {state.phase.upper()} ", f"bold reverse {STYLES[words.PHASE_TONES[state.phase]]}"),
         (f"  iteration {state.turn.iteration if state.turn else state.iteration:,}", "bold"),
+        (f"  tasks {words.tasks_done(status.tasks)}" if status.tasks.total else "", "bold"),
         (f"  stuck streak {state.stuck_streak}" if state.stuck_streak else "", "yellow"),
         ("  finishing" if finishing else "", "yellow"),
     )
     right = ((joined(show_duration(round(status.seconds)), words.spent(status.spend)), ""),)
-    return [_spread(left, right, width), ((one_line(state.goal.goal if state.goal else "", width + 1), ""),)]
+    goal = joined(state.goal.goal if state.goal else "", state.turn.task if state.turn else None)
+    return [_spread(left, right, width), ((one_line(goal, width + 1), ""),)]
 
 
 def _chart(status: Status, bars: Sequence[Bar], width: int, height: int) -> list[ScreenLine]:
@@ -189,8 +192,8 @@ def _events(recent: Recent, height: int) -> list[ScreenLine]:
 
 def _footer(status: Status, controls: Controls, width: int) -> list[ScreenLine]:
     message = one_line(controls.message) if status.now < controls.message_until else ""
-    if controls.mode == "stop":
-        return [(("Stop now, in the middle of the iteration?", "bold yellow"),), _keys({"y": "stop", "n": "carry on"})]
+    if question := _QUESTIONS.get(controls.mode):
+        return [((question, "bold yellow"),), _keys({"y": controls.mode, "n": "carry on"})]
     if controls.mode == "keys":
         return [((message, "yellow"),), _keys(controls.offered(status))]
     prompt = f"{_PROMPTS[controls.mode]}: "

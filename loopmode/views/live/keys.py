@@ -14,9 +14,10 @@ from loopmode.store.layout import Layout
 from loopmode.views.live.terminal import PASTE_END, PASTE_START
 from loopmode.views.status import Status
 
-Mode = Literal["keys", "steer", "interrupt", "queue", "stop"]
+Mode = Literal["keys", "steer", "interrupt", "queue", "stop", "finish"]
 MESSAGE_SECONDS = 5
 _TYPING: dict[str, Mode] = {"s": "steer", "i": "interrupt", "a": "queue"}
+_ENDING: dict[str, Mode] = {"f": "finish", "x": "stop"}  # These ask first.
 
 
 def _without_last_word(text: str) -> str:
@@ -58,10 +59,8 @@ class Controls:
                 self._pasting = key == PASTE_START
             elif self.mode in _TYPING.values():
                 self._type(key, status)
-            elif self.mode == "stop":
-                self.mode = "keys"
-                if key in ("y", "Y") and status.running and not self._pasting:
-                    self._request(Request("stop"), "Stopping.", status)
+            elif self.mode in _ENDING.values():
+                self._answer(key, status)
             elif not self._pasting:
                 self._command(key, status)
         except (UsageError, OSError) as error:
@@ -81,12 +80,19 @@ class Controls:
                 queue.paused = False
         elif key == "r":
             self._request(Request("retry"), "Retrying now.", status)
-        elif key == "f":
-            self._request(Request("finish"), "The run stops after this iteration.", status)
-        elif key == "x":
-            self.mode = "stop"
+        elif key in _ENDING:
+            self.mode = _ENDING[key]
         else:
             self.quit = True
+
+    def _answer(self, key: str, status: Status) -> None:
+        asked, self.mode = self.mode, "keys"
+        if key not in ("y", "Y") or not status.running or self._pasting:
+            return
+        if asked == "stop":
+            self._request(Request("stop"), "Stopping.", status)
+        else:
+            self._request(Request("finish"), "The run stops after this iteration.", status)
 
     def _type(self, key: str, status: Status) -> None:
         if key in ("\r", "\n") and not self._pasting:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from loopmode.core.records import Entry, Failed, Iteration, Notice, Outcome, Steering, TurnEnd
+from loopmode.core.records import Entry, Failed, Iteration, Notice, Outcome, Steering, TurnEnd, TurnStart
 
 LATEST = 1000  # Iterations that are listed whatever came of them.
 GAINS = 200  # Earlier ones that are listed because they set a new best.
@@ -26,6 +26,13 @@ class Stall(NamedTuple):
     last: int
 
 
+class Rejection(NamedTuple):
+    """A review that did not confirm the work."""
+
+    iteration: int
+    reply: str
+
+
 @dataclass
 class Highlights:
     """The iterations, stalls, failures and messages that a report shows."""
@@ -37,6 +44,8 @@ class Highlights:
     blocks: deque[Iteration] = field(default_factory=lambda: deque(maxlen=FEW))
     alerts: deque[str] = field(default_factory=lambda: deque(maxlen=FEW))
     steering: deque[Steering] = field(default_factory=lambda: deque(maxlen=FEW))
+    rejections: deque[Rejection] = field(default_factory=lambda: deque(maxlen=FEW))
+    confirmed_at: int = 0  # The latest review that confirmed the work.
     failures: dict[str, Failed] = field(default_factory=dict)  # The latest of each class.
     counts: Counter[str] = field(default_factory=Counter)  # Of what the short lists above hold only the end of.
 
@@ -54,6 +63,17 @@ class Highlights:
             self.blocks.append(timed.it)
             self.counts["blocks"] += 1
 
+    def add_review(self, end: TurnEnd) -> None:
+        if "LOOP_DONE" in end.markers:
+            self.confirmed_at = end.iteration
+        else:
+            self.rejections.append(Rejection(end.iteration, end.reply))
+
+    @property
+    def standing_rejection(self) -> Rejection | None:
+        """The latest review, if it rejected the work."""
+        return self.rejections[-1] if self.rejections and self.rejections[-1].iteration > self.confirmed_at else None
+
     def add_stall(self, stall: Stall) -> None:
         if stall.length >= SHORTEST_STALL:
             self.stalls = heapq.nlargest(3, [*self.stalls, stall])
@@ -61,6 +81,7 @@ class Highlights:
 
 def pick_highlights(entries: Iterable[Entry]) -> Highlights:
     highlights, stall = Highlights(), Stall(0, 0)
+    is_review = False
     for entry in entries:
         match record := entry.record:
             case Iteration(outcome="progress"):
@@ -70,8 +91,12 @@ def pick_highlights(entries: Iterable[Entry]) -> Highlights:
             case Iteration():
                 highlights.add_iteration(TimedIteration(entry.time, record))
                 stall = Stall(stall.length + 1, record.iteration)
-            case TurnEnd() if record.put_back:
-                highlights.counts["put_back"] += 1
+            case TurnStart():
+                is_review = record.role == "verify"
+            case TurnEnd():
+                highlights.counts["put_back"] += bool(record.put_back)
+                if is_review and record.ran_its_course:
+                    highlights.add_review(record)
             case Failed():
                 highlights.failures[record.kind] = record
             case Notice() if record.alert and record.message not in highlights.alerts:

@@ -22,6 +22,7 @@ from loopmode.core.state import State, tokens
 from loopmode.files import own_output
 from loopmode.files.snapshots import Snapshots
 from loopmode.files.worktree import work_folder
+from loopmode.plan.task_list import stored_tasks
 from loopmode.secrets.sources import masker
 from loopmode.specs import specs
 from loopmode.store import log
@@ -37,6 +38,7 @@ SIGNATURE = b'<meta name="generator" content="loop report">'
 ASSUMPTIONS = "ASSUMPTIONS.md"
 MAX_DIFFS = 200  # Each costs a git process.
 DIFF_BYTES = 30_000
+WHOLE_DIFF_BYTES = 200_000
 DIFFS_END_AT = 5_000_000  # Bytes into the list of iterations.
 LIST_BYTES = 8_000_000
 NOTES_CHARACTERS = 20_000
@@ -66,7 +68,9 @@ def _refuse_to_overwrite(output: Path) -> None:
 def render(layout: Layout) -> str:
     mask, snapshots = masker(layout), Snapshots(layout.site.store)
     status, totals = Status.read(layout), tables.read_stats(layout.log)
-    highlights = pick_highlights(log.entries(layout.log, "iteration", "turn_end", "error", "notice", "steering"))
+    highlights = pick_highlights(
+        log.entries(layout.log, "iteration", "turn", "turn_end", "error", "notice", "steering")
+    )
     environment = _environment(mask)
     environment.globals["archived"] = layout.archived
     listing = _list(highlights.listed(), environment.get_template("report_iteration.html"), snapshots)
@@ -84,6 +88,8 @@ def render(layout: Layout) -> str:
         listing=listing,
         assumptions=_assumptions(layout, status.state, snapshots),
         open_specs=_open_specs(layout),
+        tasks=stored_tasks(layout),
+        whole_diff=_whole_diff(status.state, snapshots),
         points=points,
         axes=[scale.Axis.over(values) for values in zip(*points, strict=True)],
         strip=_strip(highlights.outcomes),
@@ -169,6 +175,10 @@ def _classified(diff: str) -> list[tuple[str, str]]:
     return lines
 
 
+def _whole_diff(state: State, snapshots: Snapshots) -> str:
+    return snapshots.diff(state.baseline.tree, state.tree, limit=WHOLE_DIFF_BYTES) if state.baseline else ""
+
+
 def _assumptions(layout: Layout, state: State, snapshots: Snapshots) -> str:
     """The text of ASSUMPTIONS.md. For an archived run, only what that run added, since the file has changed since."""
     if layout.archived:
@@ -184,7 +194,7 @@ def _assumptions(layout: Layout, state: State, snapshots: Snapshots) -> str:
 
 def _open_specs(layout: Layout) -> list[str]:
     try:
-        unmet = [spec for spec in specs.document(layout).read().specs if spec.is_open]
+        unmet = [spec for spec in specs.document(layout).read().specs if spec.is_open and spec.position is None]
     except UsageError as damage:
         return [str(damage)]
     unmet.sort(key=lambda spec: spec.priority != "must")

@@ -17,6 +17,7 @@ Amount = Annotated[float, Field(ge=0, lt=1e15)]
 Count = Annotated[int, Field(ge=0, lt=10**15)]
 Moment = Annotated[datetime, Field(gt=datetime(1970, 1, 2, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))]
 INTERVENTIONS = ("stuck", "reset", "rescue", "audit")
+_PRODUCTIVE = ("continue", "done")  # Events of pi-loop-mode.
 
 
 class LogFields(TypedDict, total=False):
@@ -52,6 +53,8 @@ class LogFields(TypedDict, total=False):
     summary: OnErrorOmit[str]
     goal: OnErrorOmit[str]
     run: OnErrorOmit[str]
+    done: OnErrorOmit[Count | bool]
+    total: OnErrorOmit[Count]
     checkPassed: OnErrorOmit[bool]
     stuckStreak: OnErrorOmit[int]
 
@@ -89,16 +92,21 @@ def read_fields(lines: Iterable[str]) -> Iterator[LogFields | None]:
 
 
 def _translated(fields: LogFields) -> LogFields:
-    """Translate a line of pi-loop-mode. It has an event for all that can happen; only `continue` is relied on."""
+    """Translate a line of pi-loop-mode. It has an event for all that can happen, and few are relied on.
+
+    A `done` line is a turn that said the goal was met. An endless run goes on, and each one is an improvement.
+    """
     event = fields["event"]
+    if event.startswith("context_"):
+        return {"ts": fields["ts"], "event": "error", "kind": "overflow"}
     if "error" in event:
         return {"ts": fields["ts"], "event": "error"}
     passed = fields.get("checkPassed")
     fields["check"] = None if passed is None else "pass" if passed else "fail"
     fields["stuck_streak"] = fields.get("stuckStreak", 0)
-    if event != "continue" and not fields.get("iteration"):
+    if event not in _PRODUCTIVE and not fields.get("iteration"):
         return {**fields, "event": "baseline"}
-    outcome = "progress" if event == "continue" else event if event in ("regression", "stuck") else "no_change"
+    outcome = "progress" if event in _PRODUCTIVE else event if event in ("regression", "stuck") else "no_change"
     step = next((name for name in INTERVENTIONS if event.startswith(name)), "")
     return {"iteration": 0, **fields, "event": "iteration", "outcome": outcome, "reason": step, "summary": event}
 

@@ -135,6 +135,7 @@ def _summary(stats: Stats) -> "Table":
     reverted = f"{stats.reverted:,} reverted" if stats.reverted else None
     labelled = {
         "goal": stats.goal or "",
+        "tasks": words.tasks_done(stats.tasks),
         "iterations": joined(f"{stats.total.iterations:,}", breakdown(stats.outcomes), reverted),
         "productive": "" if rate is None else f"{rate:,.1f} an hour",
         "score": _scores(stats.score),

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from typing import Any, get_args
 
-from loopmode.core.records import Outcome, Spend, timestamp
+from loopmode.core.records import Outcome, Spend, TaskList, timestamp
 from loopmode.core.state import add_spend
 from loopmode.views.stats.log_fields import INTERVENTIONS, LogFields
 
@@ -96,6 +96,7 @@ class Stats:
     run: str | None = None
     goal: str | None = None
     began: float | None = None
+    tasks: TaskList = field(default_factory=TaskList)
     records: int = 0
     damaged_lines: int = 0
     reverted: int = 0
@@ -192,6 +193,10 @@ class _Accumulator:
         match fields["event"]:
             case "goal":
                 stats.run, stats.goal = fields.get("run"), fields.get("goal")
+            case "amended":
+                stats.goal = fields.get("goal")
+            case "tasks":
+                stats.tasks = TaskList(done=fields.get("done", 0), total=fields.get("total", 0))
             case "start":
                 self.end_stretch()  # Still open after a crash.
                 self._since = fields
@@ -279,6 +284,7 @@ def to_fields(stats: Stats) -> dict[str, Any]:
         "goal": stats.goal,
         "began": stats.began and timestamp(stats.began),
         "iterations": stats.total.iterations,
+        "tasks": {"done": stats.tasks.done, "total": stats.tasks.total} if stats.tasks.total else None,
         "outcomes": dict(stats.outcomes),
         "reverted": stats.reverted,
         "errors": stats.errors.total(),

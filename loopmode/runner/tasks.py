@@ -1,0 +1,96 @@
+"""Keeps a run's tasks, its goal file and its log in step, around each turn."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from loopmode.core.errors import UsageError
+from loopmode.core.records import TaskList, TurnEnd, TurnStart
+from loopmode.core.text import some
+from loopmode.plan import tasks
+from loopmode.plan.file import PlanFile
+from loopmode.plan.task_list import stored_tasks, summary, update
+from loopmode.prompt.goal_file import as_plan
+from loopmode.runner.run import Run
+from loopmode.specs import specs
+
+
+def before_turn(run: Run) -> bool:
+    """Take the operator's edits to the plan and to its specs. Says whether that changed the file."""
+    wrote = _update(run, "operator")
+    log_task_list(run)
+    return wrote
+
+
+def tick_claimed(run: Run, start: TurnStart, end: TurnEnd) -> TurnEnd:
+    """Tick what a turn says that it has done, as a part of that turn: so it is checked, kept or reverted with it."""
+    if start.role == "prepare" or not (known := stored_tasks(run.layout)):
+        return end
+    end = replace(end, claims=tuple(tasks.addressed(claim, known, start.task_id) for claim in end.claims))
+    claimed = {specs.split_claim(claim)[0] for claim in end.claims if claim.marker == "SPEC_MET"}
+    with suppress(UsageError):
+        if (plan := _plan(run)) and _may_write(run, plan.path):
+            pairs = tasks.pair(specs.Specs(known), plan.items)
+            if plan.write_ticks(tasks.ticks_due(pairs, claimed)):
+                return replace(end, after=run.site.snapshot())
+    return end
+
+
+def after_kept_turn(run: Run, turn: TurnStart) -> None:
+    listed = {task.id for task in stored_tasks(run.layout) if task.ticked is not None}
+    with suppress(UsageError):
+        update(run.layout, _plan(run), "agent", turn=turn.iteration, may_write=False)
+    deleted = [task for task in stored_tasks(run.layout) if task.is_open and task.ticked is None and task.id in listed]
+    if deleted:
+        run.notice(
+            f"Gone from {run.settings.file} in iteration {turn.iteration}, and still open: "
+            f"{some([f'{task.id} {task.text}' for task in deleted])}. "
+            f"If that was you: `loop spec set {deleted[0].id} met --evidence dropped`."
+        )
+
+
+def after_revert(run: Run) -> bool:
+    """Take back a reverted turn's ticks where the revert did not, as in an ignored file. Says whether it had to."""
+    return _update(run, "reverted")
+
+
+def task_list(run: Run) -> TaskList:
+    try:
+        return summary(run.layout, _plan(run), run.state.tasks)
+    except UsageError as error:
+        return replace(summary(run.layout, None, run.state.tasks), problem=str(error))
+
+
+def log_task_list(run: Run) -> None:
+    if (now := task_list(run)) != run.state.tasks:
+        run.log.append(now)
+
+
+def likely_after(run: Run, start: TurnStart) -> list[str]:
+    """The texts of the tasks that the next turn may get: if this turn closes its own, and if it does not."""
+    known, setbacks = stored_tasks(run.layout), run.state.task_setbacks
+    if_closed = tasks.next_task(known, setbacks, taken=[start.task_id or ""])
+    return [text for text in (if_closed and if_closed.text, start.task) if text] or [""]
+
+
+def _update(run: Run, editor: tasks.Editor) -> bool:
+    with suppress(UsageError):  # The task list reports it, and the tasks stay as they were.
+        plan = _plan(run)
+        return update(run.layout, plan, editor, may_write=plan is not None and _may_write(run, plan.path))
+    return False
+
+
+def _plan(run: Run) -> PlanFile | None:
+    return as_plan(run.layout, run.state.goal, run.site.folder / run.settings.file, run.mask)
+
+
+def _may_write(run: Run, path: Path) -> bool:
+    """Whether ticks may be written: not to a guarded file, a worktree's original, or where a link leads outside."""
+    folder, target = run.site.folder.resolve(), path.resolve()
+    if not os.access(target, os.W_OK):
+        return False
+    if target.is_relative_to(folder):
+        return str(target.relative_to(folder)) not in run.site.checker.protection.paths()
+    is_named_outside = not Path(os.path.normpath(path)).is_relative_to(run.site.folder)
+    return is_named_outside and not target.is_relative_to(run.layout.project.resolve())
