@@ -16,7 +16,7 @@ from typer.core import TyperGroup
 
 from loopmode import __version__
 from loopmode.core.errors import UsageError
-from loopmode.core.text import head, plain
+from loopmode.core.text import one_line, plain
 
 # Help panel -> command -> module. The module has a function or a Typer group of that name, or of that name plus "_".
 PANELS = {
@@ -74,7 +74,7 @@ class _LazyGroup(TyperGroup):
 
             close = " or ".join(f"`loop {name}`" for name in get_close_matches(args[0].lower(), _COMMANDS, n=2))
             fix = f"Did you mean {close}?" if close else '`loop -h` lists them, and `loop start "..."` begins a run.'
-            raise UsageError(f'there is no command "{head(args[0], 60)}". {fix}')
+            ctx.fail(f'There is no command "{one_line(args[0], 60)}". {fix}')
         return super().resolve_command(ctx, args)
 
     def format_help(self, ctx: Any, formatter: Any) -> None:

@@ -3,10 +3,12 @@
 import os
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
+
+from rapidfuzz.fuzz import ratio
 
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import checked_goal
@@ -28,6 +30,7 @@ from loopmode.store import config, log
 from loopmode.store.layout import Layout
 from loopmode.store.log import Log
 
+CORRECTION_RATIO = 85  # Of 100: how much of a goal's wording stays when a slip in it is corrected.
 Intent = Literal["start", "resume", "amend"]  # Of the command that the operator typed.
 
 
@@ -52,30 +55,51 @@ def with_file_as_flag(layout: Layout, text: str | None, flags: config.Values) ->
 def new_goal(layout: Layout, text: str | None, flags: config.Values, intent: Intent) -> NewGoal | None:
     """The goal that a command line sets, or None if the stored one stands. With no text, it may be the goal file."""
     state = log.catch_up(layout).state
-    is_same_folder = not layout.made_again.exists()  # As opposed to a new clone at the same path.
-    has_begun = bool(state.iteration or state.turn)
-    amends = state.goal is not None and (intent == "amend" or (is_same_folder and not has_begun))
-    is_other_file = state.goal is not None and _names_another_file(layout, flags)
-    if text is not None:
-        goal = masker(layout)(checked_goal(text))
-        is_over = state.phase == "done" and not waiting_messages(layout)
-        if state.goal and state.goal.goal == goal and is_same_folder and not (is_other_file or is_over):
-            return None
-        is_reworded_file = intent == "amend" and state.goal is not None and state.goal.from_file
-        return NewGoal(goal, config.load_settings(layout, flags).file if is_reworded_file else None, amends)
+    if text is None:
+        goal = _goal_in_file(layout, state, flags, intent)
+    else:
+        goal = _goal_in_text(layout, state, masker(layout)(checked_goal(text)), flags, intent)
+    return goal and replace(goal, amends=_keeps_the_run(layout, state, goal.text, intent))
+
+
+def _goal_in_text(layout: Layout, state: State, text: str, flags: config.Values, intent: Intent) -> NewGoal | None:
+    if state.goal is None:
+        return NewGoal(text)
+    if intent == "amend":
+        return NewGoal(text, config.load_settings(layout, flags).file if state.goal.from_file else None)
+    is_over = state.phase == "done" and not waiting_messages(layout)
+    is_new = state.goal.goal != text or is_over or layout.made_again.exists() or _names_another_file(layout, flags)
+    return NewGoal(text) if is_new else None
+
+
+def _goal_in_file(layout: Layout, state: State, flags: config.Values, intent: Intent) -> NewGoal | None:
     name = config.load_settings(layout, flags).file
     if state.goal and intent != "amend":
+        is_other_file = _names_another_file(layout, flags)
         is_other_plan = state.goal.from_file and _is_another_plan(layout, state, name)
-        if intent == "resume" and (has_begun or not state.goal.from_file):
+        if intent == "resume" and (state.iteration or state.turn or state.prepared or not state.goal.from_file):
             if state.goal.from_file and (is_other_file or (is_other_plan and state.tasks.total)):
                 raise UsageError(
                     f"{name} is a different plan from this run's. `loop start {name}` begins a run for it, "
                     f"and `loop goal --amend {name}` gives it to this one."
                 )
             return None
-        if not (is_other_file or is_other_plan or ("file" in flags and not is_same_folder)):
+        if not (is_other_file or is_other_plan or ("file" in flags and layout.made_again.exists())):
             return None
-    return NewGoal(_title_of_file(layout, name, is_named="file" in flags), name, amends)
+    return NewGoal(_title_of_file(layout, name, is_named="file" in flags), name)
+
+
+def _keeps_the_run(layout: Layout, state: State, text: str, intent: Intent) -> bool:
+    """Whether a new goal only amends the run, as it does before any work.
+
+    What `prepare` wrote is for one goal, and outlasts only a correction of it. A new clone at the same path, which
+    `made_again` marks, is other work.
+    """
+    if state.goal is None or intent == "amend":
+        return state.goal is not None
+    if state.iteration or (state.turn and state.turn.role != "prepare") or layout.made_again.exists():
+        return False
+    return not state.prepared or ratio(state.goal.goal, text) >= CORRECTION_RATIO
 
 
 def _is_same_file(layout: Layout, a: str, b: str) -> bool:

@@ -16,7 +16,7 @@ from loopmode.core.records import UNFINISHED, Stop, TurnEnd, TurnStart
 from loopmode.core.state import State
 from loopmode.core.text import count, number
 from loopmode.prompt import goal_file
-from loopmode.runner import baseline, decision, operator_commands, waiting
+from loopmode.runner import baseline, decision, operator_commands, tasks, waiting
 from loopmode.runner.iteration import run_turn
 from loopmode.runner.loop import reason_to_stop
 from loopmode.runner.poll import poll
@@ -82,6 +82,7 @@ def _take_result(run: Run, before: str, end: TurnEnd) -> Stop:
     content = goal_file.read_limited(run.site.folder / name)
     if not content or _is_stale(run):
         raise UsageError(f"the agent did not write {name}. Run `loop prepare` again, or write it yourself.")
+    tasks.before_turn(run)
     specs.add_claimed(run.layout, end.claims)
     run.notice(f"{name} ({count(len(content.splitlines()), 'line')}):\n{content}")
     if "GOAL_READY" not in end.markers:
