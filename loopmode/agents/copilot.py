@@ -36,6 +36,7 @@ class Copilot(Acp):
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._error: events.Error | None = None
+        self._providers_words: str | None = None  # For the latest failed request.
         self._was_cut = False
         self._writing_mcp_calls: dict[str, str] = {}  # The tool's name, by call.
 
@@ -61,10 +62,14 @@ class Copilot(Acp):
                 return [*self.end_message(), *self._count(usage), *self._check_quotas(usage.get("quotaSnapshots"))]
             case "session.compaction_complete", {"compactionTokensUsed": usage}:
                 return [*self._count(usage)]
-            case "model.call_failure", failure if is_own and _is_retried(status := failure.get("statusCode")):
-                return [events.Retrying(failure.get("errorMessage") or "Unable to connect", status=status)]
+            case "model.call_failure", failure if is_own:
+                status, self._providers_words = failure.get("statusCode"), failure.get("errorMessage")
+                if status is None or status == 429 or status >= 500:
+                    return [events.Retrying(self._providers_words or "Unable to connect", status=status)]
             case "session.error", error if is_own:
-                self._error = events.Error(error["message"], _KINDS.get(error["errorType"]), error.get("statusCode"))
+                status = error.get("statusCode")
+                words = self._providers_words if status in (401, 403) else None  # It would word those by the status.
+                self._error = events.Error(words or error["message"], _KINDS.get(error["errorType"]), status)
             case "session.mcp_servers_loaded", {"servers": servers}:
                 return announce_mcp((it["name"] for it in servers if it["status"] != "disabled"), READ_ONLY)
             case "permission.requested", {"permissionRequest": {"kind": "mcp", "readOnly": False} as request}:
@@ -113,7 +118,3 @@ class Copilot(Acp):
                 reset = quota.get("resetDate")
                 return overage(self.launch, datetime.fromisoformat(reset).timestamp() if reset else None)
         return []
-
-
-def _is_retried(status: int | None) -> bool:
-    return status is None or status == 429 or status >= 500

@@ -109,6 +109,7 @@ PASSING = any_of(
     r"error sending request|stream (?:ended|closed|was interrupted)|other side closed|terminated|broken pipe|\bEPIPE\b",
     r"server[ _]?error|upstream (?:error|request)|loading model|temporar|transient",
     r"(?:try|retry) (?:again )?(?:later|shortly)",
+    r"killed by signal (?:9|15)\b",  # From outside, as when memory runs out.
 )
 RATIONED = any_of(r"limit|quota|allowance|usage|credits|budget|(?:tokens|requests|messages) (?:left|remaining)|\bcap\b")
 STATUS = any_of(

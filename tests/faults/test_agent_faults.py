@@ -54,7 +54,7 @@ def test_a_final_event_ends_the_turn_of_an_agent_that_never_exits(project):
 
 def test_an_agent_that_always_fails_is_retried_ever_more_slowly_and_never_counted(project):
     waits = ("--set", "backoff_base=0.1", "--set", "backoff_max=600")
-    runner = project.spawn("start", "Work", "--max", 1, *waits, *shell_agent(project, "echo broken >&2; exit 1"))
+    runner = project.spawn("start", "Work", "--max", 1, *waits, *shell_agent(project, "echo 503 broken >&2; exit 1"))
     wait_for(lambda: len(project.log("error")) >= 4)
     assert runner.poll() is None
     project.loop("stop")
