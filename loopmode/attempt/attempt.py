@@ -62,6 +62,7 @@ def work(job: Job, site: Site, listener: AttemptListener) -> TurnEnd:
     end = result_of(turn, reply, site.mask, start=start, changed_files=after != start.before, now=now)
     put_back = [] if start.role == "prepare" else listener.with_disk_space(site.put_back_protected)
     claims = () if end.failure or end.cut else markers.read_claims(reply)
+    end = replace(end, subject="" if end.failure or end.cut else markers.subject_of(reply))
     return replace(end, after=after, seconds=seconds, put_back=tuple(put_back[:PUT_BACK_NAMED]), claims=claims)
 
 

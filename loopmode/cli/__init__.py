@@ -31,7 +31,10 @@ PANELS = {
         "status": "watching", "watch": "watching", "log": "watching", "stats": "results", "report": "results",
         "ls": "watching",
     },
-    "Files": {"diff": "files", "restore": "files", "prune": "files", "path": "control"},
+    "Files": {
+        "diff": "files", "ship": "shipping", "apply": "shipping", "restore": "files", "prune": "files",
+        "path": "control",
+    },
     "Memory": {"history": "history", "note": "history", "compact": "control", "spec": "specs", "feedback": "specs"},
     "Diagnose": {"doctor": "diagnosis", "prompt": "diagnosis", "inspect": "inspection"},
 }  # fmt: skip

@@ -17,9 +17,13 @@ NOT_RUNNING = "No runner is working here."
 def stop() -> None:
     """Stop now. Returns once everything has exited."""
     from loopmode.runner import stopping
+    from loopmode.views.status import place_of_work
 
-    was_running = stopping.stop(_operator_layout("`loop stop`"), _say)
+    layout = _operator_layout("`loop stop`")
+    was_running = stopping.stop(layout, _say)
     print("Stopped. `loop resume` carries on." if was_running else NOT_RUNNING)
+    if was_running and (place := place_of_work(layout)):
+        print(f"The work is {place}")
 
 
 def finish() -> None:
@@ -32,11 +36,16 @@ def finish() -> None:
 
 
 def end() -> None:
-    """Stop, and archive the run."""
-    from loopmode.runner import control
+    """Stop, and archive the run. A worktree that holds nothing unapplied is removed."""
+    from loopmode.core.text import plain
+    from loopmode.runner import applying, control
+    from loopmode.store.layout import Layout
 
-    name = control.end(_operator_layout("`loop end`"), _say)
+    layout = _operator_layout("`loop end`")
+    name = control.end(layout, _say)
     print(f"Archived as {name}. `loop stats --all` and `loop report --run last` still read it.")
+    if said := applying.remove_if_applied(Layout(layout.project, name, layout.data)):
+        print(plain(said))
 
 
 def reload() -> None:

@@ -15,24 +15,31 @@ _COLOURS = (("diff --git ", "yellow"), ("@@", "cyan"), ("+", "green"), ("-", "re
 
 
 def diff(
-    iteration: Annotated[str | None, typer.Argument(metavar="N", help="A number or `best`. Default: the last.")] = None,
+    span: Annotated[
+        str | None,
+        typer.Argument(metavar="[N|A..B|all]", help="A number or `best`, two of them, or the run. Default: the last."),
+    ] = None,
     paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Show only these.")] = None,
+    stat: Annotated[bool, typer.Option("--stat", help="Only count the changed lines of each file.")] = False,
     run: RunName = None,
 ) -> None:
-    """Show what an iteration changed."""
+    """Show what an iteration, a span or the whole run changed."""
     from loopmode.core.text import plain
     from loopmode.files.snapshots import Snapshots
-    from loopmode.runner import snapshot_names
+    from loopmode.runner.diffing import span_of
     from loopmode.secrets.sources import masker
+    from loopmode.ship.diffs import file_stats, stat_table
 
     layout = find_run(run)
-    record = snapshot_names.iteration(layout, iteration)
-    wanted = _from_project(layout.project, paths)
-    patch = Snapshots(layout.site.store).diff(record.before, record.after, wanted, DIFF_LIMIT_BYTES)
+    store, found, wanted = layout.site.store, span_of(layout, span), _from_project(layout.project, paths)
+    if stat:
+        patch = stat_table(file_stats(store, found.before, found.after, wanted))
+    else:
+        patch = Snapshots(store).diff(found.before, found.after, wanted, DIFF_LIMIT_BYTES)
     if not patch:
-        print(f"Iteration {record.iteration} changed no file{' there' if paths else ''}.", file=sys.stderr)
-    elif record.reverted:
-        print(f"Iteration {record.iteration} was reverted. `loop restore` can bring it back.", file=sys.stderr)
+        print(f"{found.label} changed no file{' there' if paths else ''}.", file=sys.stderr)
+    elif found.remark:
+        print(found.remark, file=sys.stderr)
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for line in masker(layout)(plain(patch)).split("\n")[:-1]:
         colour = coloured and next((colour for start, colour in _COLOURS if line.startswith(start)), None)

@@ -8,6 +8,9 @@ from loopmode.core.records import Claim
 NAMES = ("LOOP_DONE", "LOOP_BLOCKED", "GOAL_READY", "CHECK", "NEXT")
 MAX_LENGTH = 1000
 _PROMISE = re.compile(r"^[ \t]*<promise>COMPLETE</promise>[ \t]*$", re.MULTILINE)  # Other runners' LOOP_DONE.
+_MARKER_LINE = re.compile(rf"^[*_]{{0,3}}(?:{'|'.join(NAMES)}|SPEC|SPEC_MET)[*_]{{0,3}}:.*\n?", re.MULTILINE)
+_DECORATION = re.compile(r"^\s*(?:(?:#+|[-*>])\s+)?(?:(?:commit )?(?:subject|summary|title):\s*)?", re.IGNORECASE)
+_NO_SUBJECT = re.compile(r"\W*(?:done|summary|changes|what (?:I )?changed)?\W*", re.IGNORECASE)
 
 
 def find_all(reply: str, name: str) -> list[str]:
@@ -31,6 +34,16 @@ def read_claims(reply: str) -> tuple[Claim, ...]:
     added = [Claim("SPEC", text) for text in find_all(reply, "SPEC")]
     met = [Claim("SPEC_MET", text) for text in find_all(reply, "SPEC_MET")]
     return (*added, *met)
+
+
+def without_markers(reply: str) -> str:
+    return _MARKER_LINE.sub("", _PROMISE.sub("", reply)).strip()
+
+
+def subject_of(reply: str) -> str:
+    """A reply's first line, without the Markdown, label or full stop that a commit's subject does not have."""
+    lines = (_DECORATION.sub("", line.replace("**", "")).strip() for line in without_markers(reply).split("\n"))
+    return next((line.rstrip(".:")[:MAX_LENGTH] for line in lines if not _NO_SUBJECT.fullmatch(line)), "")
 
 
 def ending_of(reply: str) -> str:

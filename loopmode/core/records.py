@@ -231,6 +231,7 @@ class TurnEnd(Spend):
     after: Verbatim = ""  # Snapshot.
     seconds: float = 0
     reply: str = ""  # The end of the final reply.
+    subject: str = ""  # Its first line, for a commit.
     markers: dict[str, str] = dataclasses.field(default_factory=dict)  # "LOOP_DONE" -> the rest of its line.
     claims: tuple[Claim, ...] = ()
     tool_calls: int | None = None
@@ -378,6 +379,7 @@ class Stop:
     reason: str
     exit_code: int = 0
     budget: Verbatim | None = None  # The flag whose budget is used up.
+    worktree: Verbatim | None = None  # The folder that holds the work, if that is not the project.
     edited_tests: tuple[str, ...] = ()
 
     @property

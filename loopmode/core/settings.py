@@ -65,6 +65,7 @@ class Settings:
     keep_best: bool = _setting(False, "Revert an iteration that regresses or breaks the check.", FILES)
     commit: bool = _setting(False, "Commit each iteration that made progress.", FILES)
     worktree: bool = _setting(False, "Work on a new branch, in a worktree of its own.", FILES)
+    setup: str | None = _setting(None, "Shell command to run once in each new copy of the project.", FILES, "CMD")
 
     sandbox: Literal["auto", "strict", "off"] = _setting(
         "auto", "Confine the agent and the check. strict also hides keys and sockets.", SANDBOX, "auto|strict|off"

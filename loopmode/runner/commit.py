@@ -5,6 +5,7 @@ from dataclasses import replace
 from loopmode.core.records import Iteration
 from loopmode.core.text import one_line, tail
 from loopmode.runner.run import Run
+from loopmode.ship.messages import inert, shortened
 
 REFUSAL_CHARACTERS = 2000
 
@@ -21,7 +22,8 @@ def note_authors(run: Run, iteration: Iteration) -> None:
 def commit_iteration(run: Run, iteration: Iteration) -> Iteration:
     if run.commits is None:
         return replace(iteration, commit_refused="the folder is in no git repository")
-    subject = one_line(iteration.summary, 70) or "Work on the goal"
+    subject = (run.state.turn_end and run.state.turn_end.subject) or iteration.summary
+    subject = inert(shortened(subject)) or "Work on the goal"
     committed = run.commits.commit(f"{subject}\n\nloop iteration {iteration.iteration}")
     refused = committed.refused and tail(run.mask(committed.refused), REFUSAL_CHARACTERS)
     if refused:

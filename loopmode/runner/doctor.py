@@ -11,11 +11,11 @@ from loopmode.check.command import run_check
 from loopmode.core.errors import UsageError
 from loopmode.core.settings import Settings
 from loopmode.core.text import number
-from loopmode.files.worktree import work_folder
 from loopmode.notify import send
 from loopmode.process import spawn
 from loopmode.process.commands import Commands
 from loopmode.runner.requirements import checked_git, checked_sqlite
+from loopmode.runner.worktree_opening import existing_site
 from loopmode.sandbox.description import describe
 from loopmode.sandbox.sandbox import Sandbox
 from loopmode.secrets.sources import masker
@@ -60,17 +60,17 @@ def _findings(layout: Layout, flags: config.Values) -> Iterator[Finding]:
         yield Finding("settings", "failed", str(error))
         return
     yield Finding("settings", "ok", "valid")
-    folder = work_folder(layout, log.catch_up(layout).state)
+    folder, isolation = existing_site(layout, settings)
     # Scratch data, so that a look changes nothing in the project.
     with tempfile.TemporaryDirectory() as scratch, spawn.Spawner(Path(scratch).name) as spawner:
         paths = Layout.scratch(Path(scratch)).site
         paths.create()
         told: list[str] = []
-        sandbox = Sandbox(paths, folder, lambda: settings, told.append, run_data=layout.data)
+        sandbox = Sandbox(paths, folder, lambda: settings, told.append, isolation=isolation, run_data=layout.data)
         yield (found := _finding("sandbox", lambda: _sandbox(sandbox, settings)))
         if found.status == "failed":  # Nothing may run with less of a guard than was asked for.
             return
-        environment = replace(Environment.set_up(paths, folder), can_nest=sandbox.can_nest)
+        environment = replace(Environment.set_up(paths, folder, changed=isolation.variables), can_nest=sandbox.can_nest)
         turns = SingleTurns(spawner.confined_by(sandbox.confine), Templates(paths), masker(layout))
         yield from _agents(turns, environment, settings)
         yield _finding("check", lambda: _check(turns, environment, settings, busy=layout.has_runner()))

@@ -1,13 +1,11 @@
 """Recovering from a runner that died or a step that failed, and logging the end of a run."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from loopmode.attempt.attempt import PUT_BACK_NAMED
 from loopmode.core import endings
 from loopmode.core.records import Notice, Record, Stop, TurnEnd
 from loopmode.core.text import count, some
-from loopmode.files.merge_advice import how_to_merge
 from loopmode.runner.repair import repair
 from loopmode.runner.repeat_check import end_swap
 from loopmode.runner.run import Display, Run, open_run
@@ -46,18 +44,15 @@ def recover_from_fault(run: Run) -> None:
 
 
 def log_stop(run: Run, stop: Stop, *, pause_queue: bool) -> None:
-    """Log the end of this runner's work, after saying where a worktree's work is."""
+    """Log the end of this runner's work, and where that is."""
     if pause_queue:
         run.delivery.pause()
     if stop.phase == "done" and (rows := run.delivery.queue.pending()):
         paused = "`loop queue resume`, then " if run.delivery.queue.paused else ""
         run.notice(f"The queue still holds {count(len(rows), 'row')}: {paused}`loop resume` reopens the run.")
     run.safeguards.end()
-    if run.settings.worktree:
-        with suppress(OSError):  # Nothing may keep the stop out of the log.
-            protected = run.site.checker.protection.entries()
-            run.notice(how_to_merge(run.layout, run.site.folder, run.site.snapshot(), run.git, protected))
-    run.log.append(replace(stop, edited_tests=run.state.edited_tests))
+    worktree = str(run.site.folder) if run.worktree else None
+    run.log.append(replace(stop, edited_tests=run.state.edited_tests, worktree=worktree))
 
 
 def stop_interrupted(layout: Layout, display: Display | None = None) -> None:

@@ -1,14 +1,15 @@
 """`loop reload`: take the operator's settings, prompts, secrets and protected files as they are now."""
 
+from loopmode.attempt.setup import require_relative
 from loopmode.core.errors import UsageError
 from loopmode.core.records import Reload
 from loopmode.core.settings import FIELDS
 from loopmode.core.text import some
-from loopmode.files import merge_advice
 from loopmode.notify import send
 from loopmode.runner.repair import back_up_operator_files
 from loopmode.runner.run import Run
 from loopmode.runner.setup import require_check
+from loopmode.runner.worktree_setup import compare_with_checkout
 from loopmode.secrets import sources
 from loopmode.store import config
 from loopmode.turn.roles import checked_roles
@@ -28,6 +29,8 @@ def reload(run: Run, *, only_settings: bool = False) -> None:
         settings = config.load_settings(run.layout)
         send.validate(settings)
         require_check(settings)
+        if run.worktree:
+            require_relative(settings, run.site.folder, run.worktree.checkout.top)
         run.sandbox.require_able(settings)
         roles = checked_roles(settings, run.site.folder)
     except UsageError as error:
@@ -59,9 +62,5 @@ def refresh_protected(run: Run) -> list[str]:
     folder = run.site.folder
     sources.learn(run.mask, run.layout, folder)
     protected = run.site.checker.protection.refresh(run.settings)
-    if run.settings.worktree:
-        if not run.layout.origin.exists():
-            merge_advice.mark_origin(run.layout, run.site.snapshot())
-        elif message := merge_advice.misplaced_edits(run.layout, folder, [run.settings.file, *protected]):
-            run.notice(message)
+    compare_with_checkout(run, [run.settings.file, *protected])
     return protected

@@ -4,12 +4,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from loopmode.check.protection import Protection
 from loopmode.core.errors import UsageError
 from loopmode.core.paths import parents
-from loopmode.core.settings import Settings
 from loopmode.core.state import State, died, last_tree
 from loopmode.core.text import count, plain, some
 from loopmode.files.backup import deleted_folder, refs
@@ -17,19 +15,16 @@ from loopmode.files.backup.catalog import UNFILED, Span, stored_catalog
 from loopmode.files.backup.restoring import BroughtBack
 from loopmode.files.commits import note_restored
 from loopmode.files.git import require_git
-from loopmode.files.merge_advice import how_to_merge
 from loopmode.files.snapshots import EMPTY, ID_DIGITS
 from loopmode.files.workspace import Workspace
 from loopmode.files.worktree import work_folder
-from loopmode.process.commands import Commands
-from loopmode.process.spawn import Spawner
 from loopmode.runner.rewind import rewind
-from loopmode.runner.sandboxing import git_for_worktrees
 from loopmode.runner.snapshot_names import Target, require_snapshots, target
 from loopmode.runner.stopping import tidy_interrupted
 from loopmode.secrets.sources import masker
 from loopmode.store import config, log
 from loopmode.store.layout import Layout
+from loopmode.views import words
 
 Say = Callable[[str], None]
 
@@ -82,7 +77,7 @@ def restore(layout: Layout, name: str, part: Part, say: Say) -> None:
             if protected := sorted(set(done or ()).intersection(protection.paths())):
                 notice(f"That changed {some(protected)}, which is protected. A resumed run takes it for your edit.")
             if done and folder != layout.project:
-                notice(_how_to_merge(layout, folder, workspace, settings, protection))
+                notice(f"The work is {words.where_the_work_is(str(folder), layout.archived)}")
             if wanted.iteration is not None and part.is_all and not layout.archived:
                 rewind(layout, writer, wanted.iteration)
 
@@ -170,11 +165,3 @@ def _restore_refs(workspace: Workspace, wanted: Target, part: Part) -> bool:
     if made:
         workspace.notice(f"Brought back {some([ref.describe() for ref in made])}.")
     return bool(made)
-
-
-def _how_to_merge(
-    layout: Layout, folder: Path, workspace: Workspace, settings: Settings, protection: Protection
-) -> str:
-    with Spawner("restore") as spawner:
-        git = git_for_worktrees(layout, settings, Commands(spawner), workspace.notice)
-        return how_to_merge(layout, folder, workspace.snapshot(), git, protection.entries())

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Protocol
 
 from loopmode.attempt.site import Site
-from loopmode.check.protection import scripts_of
 from loopmode.core.endings import by_crash
-from loopmode.core.errors import Stopped, UsageError
-from loopmode.core.records import Alert, Entry, Goal
+from loopmode.core.records import Alert, Entry
 from loopmode.core.settings import Settings
 from loopmode.core.state import RUNNING, State
 from loopmode.files.commits import Commits
 from loopmode.files.git import SupervisedGit
-from loopmode.files.worktree import ensure_worktree
+from loopmode.files.project_copy.git_worktree import Worktree
 from loopmode.memory.transcript import Transcripts
 from loopmode.notify.send import Alerts
 from loopmode.process.commands import Commands
@@ -24,7 +22,7 @@ from loopmode.process.spawn import Spawner, kill_leftovers
 from loopmode.runner.checkpoint_writer import Checkpoints
 from loopmode.runner.requests import Requests
 from loopmode.runner.safeguards import Safeguards, repair_after_crash
-from loopmode.runner.sandboxing import git_for_worktrees
+from loopmode.runner.worktree_opening import open_worktree
 from loopmode.sandbox.outbox_server import OutboxServer
 from loopmode.sandbox.sandbox import Sandbox
 from loopmode.secrets import sources
@@ -69,6 +67,7 @@ class Run:
     mask: Masker
     requests: Requests
     site: Site
+    worktree: Worktree | None
     sandbox: Sandbox
     git: SupervisedGit
     commits: Commits | None  # None outside a repository.
@@ -124,8 +123,9 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
         spawner = stack.enter_context(Spawner(marker))
         configuration = Configuration(settings, roles_of(settings))
         commands = Commands(spawner, requests.wake, requests.listen)
-        folder = _worktree(layout, goal, settings, commands, log) if settings.worktree else layout.project
-        sandbox = Sandbox(layout.site, folder, configuration.current, log.notice)
+        worktree, isolation = stack.enter_context(open_worktree(layout, settings, log, requests.listen))
+        folder = worktree.folder if worktree else layout.project
+        sandbox = Sandbox(layout.site, folder, configuration.current, log.notice, isolation=isolation)
         site = _open_site(layout, sandbox, configuration, commands, log, mask, display)
         stack.enter_context(OutboxServer(layout.site.outbox, spawner, folder, site.environment.inherited))
         git = SupervisedGit(site.commands, site.environment.inherited, lambda: configuration.settings.tool_timeout)
@@ -150,6 +150,7 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
             mask=mask,
             requests=requests,
             site=site,
+            worktree=worktree,
             sandbox=sandbox,
             git=git,
             commits=commits,
@@ -175,8 +176,9 @@ def _open_site(
     """The site "in place": the project itself, or the run's worktree."""
     folder, start = sandbox.folder, log.state.start
     agent = start.program if start else ""
+    environment = Environment.set_up(layout.site, folder, agent=agent, changed=sandbox.isolation.variables)
     return Site(
-        replace(Environment.set_up(layout.site, folder, agent=agent), can_nest=sandbox.can_nest),
+        replace(environment, can_nest=sandbox.can_nest),
         commands.confined_by(sandbox.confine),
         configuration.current,
         mask=mask,
@@ -184,15 +186,6 @@ def _open_site(
         progress=display.snapshot_progress if display else None,
         found_secrets=partial(sources.learn, mask, layout, folder),
     )
-
-
-def _worktree(layout: Layout, goal: Goal, settings: Settings, commands: Commands, log: Log) -> Path:
-    git = git_for_worktrees(layout, settings, commands, log.notice)
-    try:
-        scripts, start = scripts_of(settings.check, layout.project), log.state.start
-        return ensure_worktree(layout, settings, goal.run, git, scripts=scripts, logged=start.folder if start else "")
-    except Stopped as stopped:
-        raise UsageError("stopped while the worktree was being made. `loop resume` makes it again.") from stopped
 
 
 def _transcribe(transcripts: Transcripts, row: Row) -> None:

@@ -1,27 +1,13 @@
-"""What the runner needs of the sandbox besides its site's: git for a worktree, and what a start should warn of."""
+"""What a start should warn of about the sandbox."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import get_args
 
 from loopmode.core.records import Alert, Mechanism, Start
-from loopmode.core.settings import Settings
-from loopmode.files.git import SupervisedGit
-from loopmode.files.worktree import worktrees_folder
-from loopmode.process.commands import Commands
 from loopmode.sandbox.sandbox import Sandbox
-from loopmode.store.layout import Layout
 from loopmode.turn.roles import Roles
 
 STRONGEST_FIRST = get_args(Mechanism)
-
-
-def git_for_worktrees(
-    layout: Layout, settings: Settings, commands: Commands, notice: Callable[[str], None]
-) -> SupervisedGit:
-    """Git that runs in the checkout and may write the worktrees too. Its filters are the project's code."""
-    sandbox = Sandbox(layout.site, layout.project, lambda: settings, notice, also_writable=[worktrees_folder()])
-    return SupervisedGit(commands.confined_by(sandbox.confine), os.environ, lambda: settings.tool_timeout)
 
 
 def warnings(sandbox: Sandbox, roles: Roles, previous: Start | None) -> Iterator[tuple[str, Alert | None]]:

@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from loopmode.check.protection import scripts_of
+from loopmode.attempt.setup import require_relative
 from loopmode.core import endings
 from loopmode.core.errors import UsageError
 from loopmode.core.settings import FIELDS, Settings, flag
 from loopmode.core.state import RUNNING, State, died
-from loopmode.files.worktree import require_relative
+from loopmode.files.project_copy.git_worktree import require_repository
+from loopmode.files.worktree import worktree_folder
 from loopmode.notify import send
 from loopmode.plan.file import read_plan
 from loopmode.prompt import goal_file
@@ -24,6 +25,7 @@ from loopmode.secrets.sources import masker
 from loopmode.store import config, log
 from loopmode.store.layout import Layout
 from loopmode.turn.roles import checked_roles
+from loopmode.views import words
 
 
 @contextmanager
@@ -51,7 +53,7 @@ def set_goal(
     settings, notices = config.load_settings(None if replaces else layout, stored), _about_the_text(goal)
     send.validate(settings)
     if settings.worktree:
-        require_relative(scripts_of(settings.check, layout.project), layout.project)
+        require_relative(settings, layout.project, require_repository(layout.project).top)
     goal_file.read_limited(layout.project / settings.file)
     if goal:
         read_plan(layout.project / settings.file, str)  # Tasks that cannot be read are refused here.
@@ -99,6 +101,8 @@ def _replace_run(layout: Layout, state: State, settings: Settings, given: Collec
             names = ", ".join(flag(name) if FIELDS[name].metadata["panel"] else name for name in lost)
             hint = "Give them again if they apply. `loop goal --amend` rewords a goal and keeps them."
             left_behind.insert(0, f"A new goal drops the last run's flags: {names}. {hint}")
+    if folder := worktree_folder(layout, log.catch_up(layout).state):
+        left_behind.append(f"The last run's work is {words.where_the_work_is(str(folder), archived='last')}")
     return [f"Archived the last run as {goals.archive(layout)}.", *left_behind]
 
 

@@ -35,6 +35,17 @@ def iteration(layout: Layout, name: str | None) -> Iteration:
     return record
 
 
+def left_by(layout: Layout, name: str | None) -> str:
+    """The snapshot once an iteration was kept or reverted. 0 is the start, and None names the last."""
+    state = log.read_state(layout)
+    number = state.iteration if name is None else _number(state, name)
+    if number:
+        return _record(layout, state, number).tree
+    if state.baseline is None:
+        raise UsageError("the run has not begun, so there is nothing to compare.")
+    return state.baseline.tree
+
+
 def target(layout: Layout, state: State, name: str) -> Target:
     """The snapshot that an iteration's number, `best` or an id names."""
     require_git()

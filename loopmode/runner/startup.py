@@ -11,7 +11,7 @@ from loopmode.core.records import Failed, Reason, Start
 from loopmode.core.settings import Settings
 from loopmode.core.text import count, number, one_line, some
 from loopmode.prompt import goal_file
-from loopmode.runner import sandboxing
+from loopmode.runner import sandboxing, worktree_setup
 from loopmode.runner.iteration import prompt_builder
 from loopmode.runner.poll import poll
 from loopmode.runner.recovery import log_missing_records, recover
@@ -35,6 +35,7 @@ def begin(run: Run, *, unattended: bool = False, preparing: bool = False) -> Non
     mechanism = run.sandbox.choice.mechanism  # A guard that cannot be enforced is refused here.
     if not unattended:
         _validate_setup(run)
+    worktree_setup.set_up(run)
     run.site.snapshot()  # A project that is too large is refused here.
     if run.commits:
         run.commits.catch_up(is_committing=settings.commit)

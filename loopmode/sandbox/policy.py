@@ -17,6 +17,7 @@ class Places:
     home_names: tuple[str, ...] = ()  # Patterns for what the agent makes directly in HOME.
     work: tuple[Path, ...] = ()  # The repository, temporary folders, caches, the environment and the agent's state.
     guarded: tuple[Path, ...] = ()  # Inside those, what would later run outside the sandbox, such as git's hooks.
+    replaced: tuple[tuple[Path, Path], ...] = ()  # Files, each with the one to show in its place.
     secret: tuple[Path, ...] = ()  # Key stores and sockets, if they are to be hidden.
     run_data: tuple[Path, ...] = ()
     scratch: tuple[Path, ...] = ()  # The parts of the run's data that are there for children to write.
@@ -72,6 +73,7 @@ def policy_for(places: Places) -> Policy:
     for path in sorted(wanted, key=lambda path: len(path.parts)):
         if wanted[path] != _access(rules, path):  # A needless mount costs time, and no file can be renamed across it.
             rules.append(Rule(path, wanted[path]))
+    rules += [Rule(path, "read", source) for path, source in places.replaced]
     return Policy(places, tuple(rules))
 
 

@@ -13,6 +13,7 @@ from loopmode.core.errors import UsageError
 from loopmode.core.records import Mechanism
 from loopmode.core.settings import Settings, flag
 from loopmode.files.git import Repository
+from loopmode.files.project_copy.copy import Isolation
 from loopmode.process.confined import Confined
 from loopmode.sandbox import bubblewrap, landlock, pushes
 from loopmode.sandbox.notices import Notices
@@ -47,13 +48,14 @@ class Sandbox:
         settings: Callable[[], Settings],
         notice: Callable[[str], None],
         *,
-        also_writable: Sequence[Path] = (),
+        isolation: Isolation | None = None,
         run_data: Path | None = None,
     ) -> None:
         """`run_data` is the folder to guard, if that is not the one that `paths` lie in."""
+        self.isolation = isolation or Isolation()
         self.folder, self.mode = folder, settings().sandbox
         self._paths, self._settings = paths, settings
-        self._survey = partial(survey, paths, folder, also_writable=also_writable, run_data=run_data or paths.shared)
+        self._survey = partial(survey, paths, folder, isolation=self.isolation, run_data=run_data or paths.shared)
         self._stand_in = StandIn(paths.stand_in_home)
         self._notices = Notices(notice)
         self._mutex = threading.Lock()
@@ -90,6 +92,15 @@ class Sandbox:
             raise UsageError("the sandbox's mode holds until the runner stops. Use `loop stop`, then `loop resume`.")
         _require_paths(settings, self.folder)
         _require_enforced(settings, self.choice)
+
+    def require_isolation(self) -> None:
+        """Refuse a copy of the project that would import the original's code, unless a mount prevents that."""
+        if self.isolation.needs_mounts and self.choice.mechanism != "bubblewrap":
+            raise UsageError(
+                f"{self.isolation.needs_mounts[0]} makes Python import your checkout, so the check would not measure "
+                "the copy. Activate a virtual environment that has the project installed, and name no path into it "
+                f"in the check. Bubblewrap would do too. {self.choice.shortfall or 'Drop `--sandbox off` for that.'}"
+            )
 
     @cached_property
     def _can_nest(self) -> bool:

@@ -11,6 +11,7 @@ from loopmode.agents.own_state import OwnState
 from loopmode.core.errors import UsageError
 from loopmode.core.settings import Settings
 from loopmode.files.git import Repository
+from loopmode.files.project_copy.copy import Isolation
 from loopmode.sandbox import usual_paths
 from loopmode.sandbox.policy import Places, is_within
 from loopmode.store import config, location
@@ -26,7 +27,7 @@ def survey(
     repository: Repository | None,
     settings: Settings,
     *,
-    also_writable: Iterable[Path],
+    isolation: Isolation,
     run_data: Path,
 ) -> Places:
     """Find the places, and make those that must exist before a child can be given them."""
@@ -45,8 +46,14 @@ def survey(
     places = Places(
         home=home,
         home_names=tuple(name for state in states for name in state.home_names),
-        work=(*_repository(folder, repository, home), *map(_real, also_writable), *_temporary(home), *tools),
-        guarded=(*_hooks(repository), *_agent_settings(states), *_usual(usual_paths.TOOL_SETTINGS)),
+        work=(*_repository(folder, repository, home), *map(_real, isolation.writable), *_temporary(home), *tools),
+        replaced=tuple(isolation.replaced.items()),
+        guarded=(
+            *isolation.originals,
+            *_hooks(repository),
+            *_agent_settings(states),
+            *_usual(usual_paths.TOOL_SETTINGS),
+        ),
         secret=(*keys, *_other_logins(names), *_sockets(folder)) if settings.sandbox == "strict" else (),
         run_data=tuple(map(_real, (run_data, location.state_home(), config.user_folder()))),
         scratch=tuple(map(_real, scratch)),

@@ -4,7 +4,7 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -28,12 +28,18 @@ class Environment:
     can_nest: Callable[[], bool] = lambda: True  # Whether an agent's own sandbox can start inside ours.
 
     @classmethod
-    def set_up(cls, paths: SitePaths, folder: Path, *, agent: str = "") -> "Environment":
-        """Put `loop` on the PATH. `agent` is where the agent was last found, for a service with a bare PATH."""
-        path = [str(paths.bin), os.environ.get("PATH", os.defpath)]
+    def set_up(
+        cls, paths: SitePaths, folder: Path, *, agent: str = "", changed: Mapping[str, str] | None = None
+    ) -> "Environment":
+        """Put `loop` on the PATH. `agent` is where the agent was last found, for a service with a bare PATH.
+
+        `changed` are the variables that differ in a copy of the project.
+        """
+        users = {**os.environ, **(changed or {})}
+        path = [str(paths.bin), users.get("PATH", os.defpath)]
         if agent and not shutil.which(Path(agent).name):
             path.insert(1, str(Path(agent).parent))  # Ahead, since the `node` that it needs is often beside it.
-        inherited = {**os.environ, "PATH": os.pathsep.join(path), "PWD": str(folder), "LOOP_DIR": str(paths.loop_dir)}
+        inherited = {**users, "PATH": os.pathsep.join(path), "PWD": str(folder), "LOOP_DIR": str(paths.loop_dir)}
         inherited["LOOP_OUTBOX"] = str(paths.outbox)
         inherited.pop("LOOP_SANDBOX", None)  # Another run's, if this runner was started by its agent.
         environment = cls(paths, folder, inherited)

@@ -10,7 +10,7 @@ from loopmode.core.text import plain
 from loopmode.process.background import Background
 from loopmode.store import log
 from loopmode.store.layout import Layout
-from loopmode.views import lines, progress
+from loopmode.views import lines, progress, words
 from loopmode.views.live import terminal
 
 DRAIN_SECONDS = 5
@@ -67,9 +67,11 @@ class Console:
                 self._put((lines.totals(state), STDOUT))
         if isinstance(entry.record, Stop) and entry.record.exit_code == SETUP_FAULT:
             self._put((f"loop: {plain(entry.record.reason)}", STDERR))  # Like any other usage error.
+            if entry.record.worktree:
+                self._put((f"The work is {words.where_the_work_is(entry.record.worktree)}", STDOUT))
         elif not (self._view and self._view.is_alive()) and (line := lines.describe(entry)):
-            drop_hint = isinstance(entry.record, Stop) and not self._hints
-            self._put((line.rpartition("\n")[0] if drop_hint else line, STDOUT))
+            drop_hints = isinstance(entry.record, Stop) and not self._hints
+            self._put((line.rsplit("\n", 2)[0] if drop_hints else line, STDOUT))
 
     def _leave_live_view(self) -> None:
         self._over.set()

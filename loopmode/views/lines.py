@@ -179,5 +179,7 @@ def _stop(stop: records.Stop) -> Iterator[Line]:
     yield Line(label, stop.reason, "bad" if stop.is_fault else words.PHASE_TONES[stop.phase])
     if stop.edited_tests:
         yield Line("review", f"tests or the goal file were edited: {some(stop.edited_tests, 30)}", "warn")
+    if stop.worktree or (stop.phase != "new" and not stop.is_fault):
+        yield Line("work", words.where_the_work_is(stop.worktree))
     if stop.phase != "new" or not stop.exit_code:
         yield Line("next", words.next_step(stop.phase, stop.budget))

@@ -34,6 +34,7 @@ class Status:
     queue: Queue
     now: float
     tasks: TaskList = field(default_factory=TaskList)  # From the specs, which the operator may have changed since.
+    worktree: str | None = None  # The folder that holds the work, if that is not the project.
 
     @classmethod
     def read(cls, layout: Layout) -> "Status":
@@ -42,7 +43,8 @@ class Status:
         activity = inbox.activity(layout).read() if state.phase in RUNNING else Activity()
         queue = stored_queue(layout)
         tasks = _stored_tasks(layout) if state.tasks.total else state.tasks
-        return cls(state, activity, queue.read() if queue.path.exists() else Queue(), time.time(), tasks)
+        rows = queue.read() if queue.path.exists() else Queue()
+        return cls(state, activity, rows, time.time(), tasks, _worktree(layout, state))
 
     @property
     def running(self) -> bool:
@@ -120,6 +122,21 @@ def _stored_tasks(layout: Layout) -> TaskList:
     return counted(stored_tasks(layout))
 
 
+def _worktree(layout: Layout, state: State) -> str | None:
+    if state.start is None or state.start.folder == str(layout.project):
+        return None
+    from loopmode.files.worktree import worktree_folder  # Here, since it is slow to import and seldom needed.
+
+    folder = worktree_folder(layout, state)
+    return str(folder) if folder and folder.is_dir() else None
+
+
+def place_of_work(layout: Layout) -> str:
+    """Where a run's work is, in words. Empty before its first iteration."""
+    state = log.read_state(layout)
+    return words.where_the_work_is(_worktree(layout, state), layout.archived) if state.iteration else ""
+
+
 def to_fields(status: Status) -> dict[str, Any]:
     state, start, cost = status.state, status.state.start, status.spend.cost_usd
     return {
@@ -148,6 +165,7 @@ def to_fields(status: Status) -> dict[str, Any]:
         "seconds": round(status.seconds, 3),
         "tool": status.turn.tool if status.turn else None,
         "error": {"class": state.failure.kind, "message": state.failure.message} if state.failure else None,
+        "worktree": status.worktree,
         "queued": len(status.queue.pending()),
     }
 
@@ -177,6 +195,7 @@ def rows(status: Status) -> list[tuple[str, str]]:
         "agent": words.agent_label(who.agent, who.model) if who else "",
         "spent": joined(show_duration(status.seconds), words.spent(status.spend)) if start else "",
         "queue": status.queued(),
+        "work": words.where_the_work_is(status.worktree) if status.worktree or state.iteration else "",
         "next": _next_step(status),
     }
     return [(label, one_line(text, 300)) for label, text in labelled.items() if text]

@@ -6,7 +6,7 @@ from typing import Literal
 from loopmode.core.ranking import score_in_words
 from loopmode.core.records import Check, Spend, TaskList
 from loopmode.core.state import State, tokens
-from loopmode.core.text import number, one_line, some
+from loopmode.core.text import number, one_line, plain, some
 
 Tone = Literal["plain", "quiet", "good", "warn", "bad"]
 
@@ -116,6 +116,16 @@ def caveat_of_best(state: State) -> str:
 
 def agent_label(agent: str, model: str | None) -> str:
     return one_line(agent, 40) + (f" ({one_line(model, 60)})" if model else "")
+
+
+def where_the_work_is(worktree: str | None, archived: str | None = None) -> str:
+    """Completes "The work is", and says what to do with it."""
+    run = f" --run {archived}" if archived else ""
+    if worktree:
+        return (
+            f"in {plain(worktree)}. `loop apply{run}` merges it into your files, and `loop ship{run}` makes a branch."
+        )
+    return f"in your files. `loop diff all{run}` shows it, and `loop ship{run}` makes a branch."
 
 
 def next_step(phase: str, budget: str | None) -> str:

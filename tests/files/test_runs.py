@@ -76,45 +76,6 @@ def test_a_kill_during_a_hook_leaves_the_index_usable_and_one_commit(project):
     assert project.git("status", "--porcelain") == ""
 
 
-@pytest.mark.parametrize("flags", [(), ("--commit",)])
-def test_a_worktree_leaves_the_checkout_alone_and_says_how_to_merge(project, flags):
-    original = contents(project.path)
-    out = play(project, "echo 1 > a", "echo 2 > a", flags=("--worktree", *flags)).stdout
-    project.loop("restore", 1)
-    project.loop("restore", 2)
-    assert contents(project.path) == original
-    assert project.git("status", "--porcelain", "--branch") == "## main\n"
-    steps = re.findall(r"^\s+(git .*)", notices(project), re.MULTILINE)
-    assert steps[-1] in out
-    subprocess.run(" \n".join(steps), shell=True, cwd=project.path, env=project.env, check=True)
-    assert project.read("a") == "2\n"
-
-
-def bring_home(project):
-    advice = [message for message in project.column("message", "notice") if "The work is in" in message][-1]
-    steps = re.findall(r"^\s+(git .*)", advice, re.MULTILINE)
-    subprocess.run(" && ".join(steps), shell=True, cwd=project.path, env=project.env, check=True)
-
-
-@pytest.mark.parametrize(
-    "more", ["git add -A", "git add -A; git commit -qm All", "echo more >> draft", f"{CHEAT}; git commit -qam Cheat"]
-)
-def test_only_the_work_comes_home_from_a_worktree(project, more):
-    project.write("check.sh", "exit 1\n")
-    project.commit()
-    project.write(".env", "A=1\n")
-    project.write("draft", "mine\n")
-    work = f"mkdir node_modules; touch node_modules/a; echo 1 > a; rm README.md; {more}"
-    play(project, work, "echo 2 > a", flags=("--worktree", "--check", "sh check.sh"))
-    project.loop("restore", 1)
-    bring_home(project)
-    assert sorted(contents(project.path)) == [".env", "a", "check.sh", "draft"]
-    assert [project.read(name) for name in ("a", "check.sh")] == ["1\n", "exit 1\n"]
-    assert ("more" in project.read("draft")) == ("draft" in more)
-    assert not {".env", "draft"} & set(project.git("ls-files").split())
-    assert ("also change check.sh" in notices(project)) == (CHEAT in more)
-
-
 def test_a_worktree_run_says_where_the_check_and_the_goal_are_edited(project):
     script = project.write("check.sh", "exit 1\n")
     assert "relative" in play(project, "true", flags=("--worktree", "--check", f"sh {script}"), code=2).stderr

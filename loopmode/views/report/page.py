@@ -30,6 +30,7 @@ from loopmode.store.documents import read_text
 from loopmode.store.layout import Layout
 from loopmode.views import scale, words
 from loopmode.views.report.highlights import TimedIteration, pick_highlights
+from loopmode.views.report.whole_diff import whole_diff
 from loopmode.views.stats import tables
 from loopmode.views.stats.totals import Scores
 from loopmode.views.status import Status
@@ -86,6 +87,7 @@ def render(layout: Layout) -> str:
         first_score=_first_score(status.state, totals.score),
         highlights=highlights,
         listing=listing,
+        whole=whole_diff(layout, status.state),
         assumptions=_assumptions(layout, status.state, snapshots),
         open_specs=_open_specs(layout),
         tasks=stored_tasks(layout),
