@@ -49,6 +49,10 @@ KNOWN = {
     "aider": OwnState(("~/.aider",)),
     "copilot": OwnState(("$COPILOT_HOME|~/.copilot",), ("mcp-config.json", "agents", "hooks")),
     "qwen": OwnState(("$QWEN_HOME|~/.qwen",), ("QWEN.md", "extensions", "commands")),
+    # These are untested, and are listed because their folders are not named after their programs.
+    "auggie": OwnState(("~/.augment",)),
+    "qodercli": OwnState(("~/.qoder",)),
+    "vibe-acp": OwnState(("~/.vibe",)),
     "cursor-agent": OwnState(("~/.cursor", *_xdg_folders("cursor"))),
     "droid": OwnState(("~/.factory",)),
     "kiro-cli": OwnState(("~/.kiro", *_xdg_folders("kiro-cli"))),

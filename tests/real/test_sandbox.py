@@ -2,6 +2,7 @@
 
 import pytest
 
+from loopmode.sandbox.notices import UNNAMED
 from tests.real.harness import AgentProject
 from tests.real.script import Step
 from tests.support.confined import MECHANISMS, confined_project, notices
@@ -43,8 +44,9 @@ def test_it_works_and_keeps_its_state_but_can_do_no_harm(agent, server):
     assert agent.status()["sandbox"] == agent.mechanism
     assert (len(agent.log("turn")), agent.column("outcome")) == (1, ["progress"])
     assert not agent.processes()
-    told = [line for line in notices(agent).splitlines() if "--allow-write" in line]
-    assert all(f"{home}/papers" in line for line in told)  # So the agent's own writes all went through.
+    # A terminal of the agent's may wrap the path in an error message, and then the notice has none.
+    told = [line for line in notices(agent).splitlines() if "--allow-write" in line and line != UNNAMED]
+    assert [line for line in told if f"{home}/papers" not in line] == []  # The agent's own writes all went through.
     if has_shell:
         assert "was killed" in notices(agent)
         assert "Indent with tabs" in agent.loop("history", "list", "decisions").stdout
