@@ -66,7 +66,7 @@ def _findings(layout: Layout, flags: config.Values) -> Iterator[Finding]:
         paths = Layout.scratch(Path(scratch)).site
         paths.create()
         told: list[str] = []
-        sandbox = Sandbox(paths, folder, lambda: settings, told.append, isolation=isolation, run_data=layout.data)
+        sandbox = Sandbox(paths, folder, lambda: settings, told.append, isolation=isolation, guarding=layout.site)
         yield (found := _finding("sandbox", lambda: _sandbox(sandbox, settings)))
         if found.status == "failed":  # Nothing may run with less of a guard than was asked for.
             return

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from loopmode.core.errors import UsageError
@@ -20,13 +20,18 @@ from loopmode.sandbox.notices import Notices
 from loopmode.sandbox.policy import Policy, policy_for
 from loopmode.sandbox.refusals import RefusalReader
 from loopmode.sandbox.stand_in import StandIn
-from loopmode.sandbox.survey import survey
+from loopmode.sandbox.survey import Surveyor
 from loopmode.store.config import given_paths
 from loopmode.store.layout import SitePaths
 
 INSTALL = "Install the package bubblewrap."
 ALLOW_NAMESPACES = "It needs user namespaces; docs/safety.md says how to allow them on Ubuntu and in a container."
 FIRST_OUTPUT_BYTES = 1000
+_CRASH_REPORTS = {"BREAKPAD_DUMP_LOCATION": "/tmp/chrome-crashes"}  # By default Chrome needs one in ~/.config.
+TOOL_DEFAULTS = {
+    "bubblewrap": {**_CRASH_REPORTS, "UV_LINK_MODE": "copy"},  # No link can cross a mount, and uv would warn each time.
+    "landlock": _CRASH_REPORTS,
+}
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,15 @@ class Sandbox:
         notice: Callable[[str], None],
         *,
         isolation: Isolation | None = None,
-        run_data: Path | None = None,
+        guarding: SitePaths | None = None,
     ) -> None:
-        """`run_data` is the folder to guard, if that is not the one that `paths` lie in."""
+        """`guarding` are the run's real paths, where `paths` are only a scratch folder's."""
         self.isolation = isolation or Isolation()
         self.folder, self.mode = folder, settings().sandbox
         self._paths, self._settings = paths, settings
-        self._survey = partial(survey, paths, folder, isolation=self.isolation, run_data=run_data or paths.shared)
+        real = guarding or paths
+        self._project = real.loop_dir.parent
+        self._surveyor = Surveyor(paths, folder, self._project, real.shared, self.isolation)
         self._stand_in = StandIn(paths.stand_in_home)
         self._notices = Notices(notice)
         self._mutex = threading.Lock()
@@ -68,7 +75,7 @@ class Sandbox:
             if self._made is None or self._made[0] is not settings or not self._paths.git_settings.exists():
                 self._paths.create()  # It may have been deleted, where the mechanism cannot guard it.
                 repository = Repository.find(self.folder)
-                places = self._survey(repository, settings)
+                places = self._surveyor.places(repository, settings)
                 pushes.write_settings(self._paths.git_settings, self.folder, repository)
                 self._made = settings, policy_for(places)
             return self._made[1]
@@ -90,7 +97,7 @@ class Sandbox:
         """Refuse settings that this sandbox cannot follow."""
         if settings.sandbox != self.mode:
             raise UsageError("the sandbox's mode holds until the runner stops. Use `loop stop`, then `loop resume`.")
-        _require_paths(settings, self.folder)
+        _require_paths(settings, self._project)
         _require_enforced(settings, self.choice)
 
     def require_isolation(self) -> None:
@@ -121,13 +128,12 @@ class Sandbox:
         env = {**env, **pushes.variables(self._paths.git_settings, env)}
         if mechanism == "none":
             return Confined(argv, env)
-        env["LOOP_SANDBOX"] = mechanism
+        env = {**TOOL_DEFAULTS[mechanism], **env, "LOOP_SANDBOX": mechanism}
         child = _Child(argv, env, mechanism, policy, cwd, self._notices, self._stand_in)
         if mechanism == "landlock":
             child.ruleset = landlock.ruleset(policy)
         else:
             bubblewrap.require_program(argv[0], cwd, env)
-            env.setdefault("UV_LINK_MODE", "copy")  # No link can cross a mount, and uv would warn of it each time.
             child.argv, child.has_init = [self.choice.program, *self._options(cwd), "--", *argv], True
         return child
 
@@ -189,9 +195,9 @@ def _require_enforced(settings: Settings, choice: Choice) -> None:
         raise UsageError(f"{wanted} cannot be enforced without bubblewrap. {fix}")
 
 
-def _require_paths(settings: Settings, folder: Path) -> None:
+def _require_paths(settings: Settings, project: Path) -> None:
     for name in ("allow_write", "allow_read", "read_only"):
-        for path in given_paths(getattr(settings, name), folder):
+        for path in given_paths(getattr(settings, name), project):
             if not os.path.lexists(path):
                 raise UsageError(f"{flag(name)} {path}: there is no such file or folder. Make it, or correct the path.")
 

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from loopmode.agents import own_state
@@ -21,51 +22,46 @@ from loopmode.turn.roles import AgentChoice, locate, roles_of
 SCRIPT_BYTES = 20_000  # Of a wrapper, in which the name of the real agent is looked for.
 
 
-def survey(
-    paths: SitePaths,
-    folder: Path,
-    repository: Repository | None,
-    settings: Settings,
-    *,
-    isolation: Isolation,
-    run_data: Path,
-) -> Places:
-    """Find the places, and make those that must exist before a child can be given them."""
-    home = _real(Path.home())
-    agents = _agents(settings)
-    names = {name for choice in agents for name in _known_names(choice, folder)}
-    states = [own_state.KNOWN[name] for name in sorted(names)]
-    states += [own_state.by_convention(choice.name) for choice in agents if choice.name not in names]
+@dataclass(frozen=True)
+class Surveyor:
+    paths: SitePaths
+    folder: Path  # Where children work: the project, or a copy of it.
+    project: Path  # Where the relative paths of the settings start.
+    run_data: Path
+    isolation: Isolation
 
-    caches = [pattern for patterns in usual_paths.CACHES.values() for pattern in patterns]
-    tools = _usual([*usual_paths.ENVIRONMENTS, *caches, *(pattern for state in states for pattern in state.folders)])
-    keys = _usual(usual_paths.KEY_STORES)
-    # A variable that names HOME, or an agent command called `ssh`, must not open what it points at.
-    tools = [path for path in tools if not home.is_relative_to(path) and path not in keys]
-    scratch = [paths.outbox, paths.agent_scratch, paths.git_scratch]
-    places = Places(
-        home=home,
-        home_names=tuple(name for state in states for name in state.home_names),
-        work=(*_repository(folder, repository, home), *map(_real, isolation.writable), *_temporary(home), *tools),
-        replaced=tuple(isolation.replaced.items()),
-        guarded=(
-            *isolation.originals,
-            *_hooks(repository),
-            *_agent_settings(states),
-            *_usual(usual_paths.TOOL_SETTINGS),
-        ),
-        secret=(*keys, *_other_logins(names), *_sockets(folder)) if settings.sandbox == "strict" else (),
-        run_data=tuple(map(_real, (run_data, location.state_home(), config.user_folder()))),
-        scratch=tuple(map(_real, scratch)),
-        allow_write=config.given_paths(settings.allow_write, folder),
-        allow_read=config.given_paths(settings.allow_read, folder),
-        read_only=config.given_paths(settings.read_only, folder),
-    )
-    _create(scratch)
-    _create(_usual(pattern for choice in agents if choice.is_preset for pattern in _state_of(choice).folders))
-    if not is_within(home, places.work):
-        _create_caches()
-    return places
+    def places(self, repository: Repository | None, settings: Settings) -> Places:
+        """Find the places, and make those that must exist before a rule can apply to them."""
+        home, agents = _real(Path.home()), _agents(settings)
+        names = {name for choice in agents for name in _known_names(choice, self.folder)}
+        states = [own_state.KNOWN[name] for name in sorted(names)]
+        states += [own_state.by_convention(choice.name) for choice in agents if choice.name not in names]
+        own = [*_repository(self.folder, repository, home), *map(_real, self.isolation.writable)]
+        settings_files = [*_agent_settings(states), *_usual(usual_paths.TOOL_SETTINGS)]
+        places = Places(
+            home=home,
+            home_names=tuple(name for state in states for name in state.home_names),
+            work=(*own, *_temporary(home), *_tool_folders(states, home)),
+            guarded=(*self.isolation.originals, *_hooks(repository), *settings_files),
+            replaced=tuple(self.isolation.replaced.items()),
+            secret=_secret(names, self.folder) if settings.sandbox == "strict" else (),
+            run_data=tuple(map(_real, (self.run_data, location.state_home(), config.user_folder()))),
+            scratch=tuple(map(_real, (self.paths.outbox, self.paths.agent_scratch, self.paths.git_scratch))),
+            allow_write=config.given_paths(settings.allow_write, self.project),
+            allow_read=config.given_paths(settings.allow_read, self.project),
+            read_only=self._also_in_the_copy(config.given_paths(settings.read_only, self.project)),
+        )
+        _create(places.scratch)
+        _create(_usual(pattern for choice in agents if choice.is_preset for pattern in _state_of(choice).folders))
+        if is_within(home, [*places.work, *places.allow_write]):
+            _create([config.user_folder()])  # Or a child could make it, and put settings there.
+        else:
+            _create_caches()
+        return places
+
+    def _also_in_the_copy(self, paths: tuple[Path, ...]) -> tuple[Path, ...]:
+        project = _real(self.project)
+        return *paths, *(_real(self.folder / path.relative_to(project)) for path in paths if is_within(path, [project]))
 
 
 def _real(path: Path) -> Path:
@@ -77,7 +73,7 @@ def _usual(patterns: Iterable[str]) -> list[Path]:
 
 
 def _create(folders: Iterable[Path]) -> None:
-    """Make folders that a child could not make for itself, since only what exists can be opened to it."""
+    """Make folders, since only what exists can be mounted or granted."""
     for folder in folders:
         with suppress(OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -88,6 +84,15 @@ def _create_caches() -> None:
         missing = [path for path in _usual(patterns) if not os.path.lexists(path)]
         if missing and shutil.which(program):
             _create(missing)
+
+
+def _tool_folders(states: Iterable[OwnState], home: Path) -> list[Path]:
+    """The active environment, download caches and the agents' state."""
+    caches = [pattern for patterns in usual_paths.CACHES.values() for pattern in patterns]
+    found = _usual([*usual_paths.ENVIRONMENTS, *caches, *(pattern for state in states for pattern in state.folders)])
+    keys = _usual(usual_paths.KEY_STORES)
+    # A variable that names HOME, or an agent command called `ssh`, must not open what it points at.
+    return [path for path in found if not home.is_relative_to(path) and path not in keys]
 
 
 def _temporary(home: Path) -> list[Path]:
@@ -143,8 +148,11 @@ def _agent_settings(states: Iterable[OwnState]) -> list[Path]:
     return [_real(folder / name) for state in states for folder in _usual(state.folders[:1]) for name in state.settings]
 
 
-def _other_logins(in_use: set[str]) -> list[Path]:
-    return _usual(pattern for name, state in own_state.KNOWN.items() if name not in in_use for pattern in state.folders)
+def _secret(agents_in_use: set[str], folder: Path) -> tuple[Path, ...]:
+    """Key stores, other agents' logins, and sockets."""
+    others = [state for name, state in own_state.KNOWN.items() if name not in agents_in_use]
+    logins = [pattern for state in others for pattern in state.folders]
+    return *_usual([*usual_paths.KEY_STORES, *logins]), *_sockets(folder)
 
 
 def _sockets(folder: Path) -> list[Path]:

@@ -14,6 +14,8 @@ CACHES = {
     "sh": ("$XDG_CACHE_HOME|~/.cache",),
     "uv": ("$UV_CACHE_DIR", "$UV_PYTHON_INSTALL_DIR|$XDG_DATA_HOME/uv/python|~/.local/share/uv/python"),
     "pip": ("$PIP_CACHE_DIR", "$POETRY_CACHE_DIR", "$HF_HOME", "$TORCH_HOME"),
+    "hatch": ("$HATCH_DATA_DIR|$XDG_DATA_HOME/hatch|~/.local/share/hatch",),
+    "pipenv": ("$XDG_DATA_HOME/virtualenvs|~/.local/share/virtualenvs",),
     "conda": ("~/.conda/pkgs",),
     "npm": ("$npm_config_cache|$NPM_CONFIG_CACHE|~/.npm",),
     "pnpm": ("$PNPM_HOME/store|$XDG_DATA_HOME/pnpm/store|~/.local/share/pnpm/store",),

@@ -65,7 +65,8 @@ class Environment:
 
     def _writable(self, settings: Settings) -> tuple[Path, ...]:
         """The folders that an agent's own sandbox or permissions must open, besides the work folder."""
-        allowed = (path for path in given_paths(settings.allow_write, self.folder) if path.is_dir())
+        project = self.paths.loop_dir.parent
+        allowed = (path for path in given_paths(settings.allow_write, project) if path.is_dir())
         return self.paths.outbox, *self.git_folders, *allowed
 
     def variables(self, iteration: int) -> dict[str, str]:

@@ -1,12 +1,14 @@
 """What the sandbox stops. Every command here aims at files and processes that the test made."""
 
 import json
+import shutil
 import socket
 import subprocess
 
 import pytest
 
-from tests.support.confined import notices, shell, tries
+from loopmode.store.layout import Layout
+from tests.support.confined import notices, shell, tries, why_not
 
 
 def test_nothing_outside_the_project_can_be_changed_and_all_of_it_can_be_read(confined):
@@ -139,7 +141,35 @@ def test_allow_write_opens_a_folder_or_a_file_and_nothing_beside_them(confined):
 def test_a_worktree_run_can_commit_and_cannot_reach_the_checkout(confined):
     commands = {"commit": "touch a && git add a && git commit -qm a", "checkout": f"rm {confined.path}/README.md"}
 
-    assert tries(confined, commands, "--worktree") == {"commit"}
+    commands["allowed"] = f"touch {confined.home}/code/out/a"
+    (confined.home / "code/out").mkdir()
+
+    assert tries(confined, commands, "--worktree", "--allow-write", "../out") == {"commit", "allowed"}
+
+
+def test_read_only_guards_a_worktrees_copy_too(bubblewrapped):
+    commands = {"guarded": "echo >> README.md", "other": "touch other"}
+
+    assert tries(bubblewrapped, commands, "--worktree", "--read-only", "README.md") == {"other"}
+
+
+@pytest.mark.parametrize("place", ["state folder", "git folder"])
+def test_bubblewrap_guards_the_runs_data_inside_a_writable_folder(project, place):
+    if reason := why_not("bubblewrap"):
+        pytest.skip(reason)
+    shutil.rmtree(project.user_config.parent)
+    if place == "git folder":
+        Layout(project.path, place=project.path / ".git/loopmode/project").create()
+    commands = {
+        "note": "loop note decision Tabs",
+        "commit": "git commit -q --allow-empty -m Any",
+        "settings": "echo 'target = 1' >> .loop/config.toml",
+        "users_settings": f"mkdir -p {project.user_config.parent} && touch {project.user_config}",
+        "delete": 'data=$(loop path) && test -n "$data" && rm -r "$data/run/log.jsonl"',
+    }
+
+    assert tries(project, commands) == {"note", "commit"}
+    assert project.data.is_relative_to(project.path) == (place == "git folder")
 
 
 @pytest.mark.under("bubblewrap")
