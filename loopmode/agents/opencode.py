@@ -37,7 +37,7 @@ class OpenCode(Acp):
         images=True,
         standby=True,
     )
-    allowed = "may edit files and run any command that your settings do not deny; it has no sandbox"
+    allowed = "may edit files and run any command that your settings do not deny; it has no sandbox of its own"
     install = "npm install -g opencode-ai"
     login = "Run `opencode auth login`, or set your provider's API key."
     minimum_version = "1.19.5"

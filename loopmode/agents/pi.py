@@ -38,7 +38,7 @@ class Pi(JsonLinesAdapter):
         images=True,
         standby=True,
     )
-    allowed = "may edit files and run any command; it has no sandbox"
+    allowed = "may edit files and run any command; it has no sandbox of its own"
     install = "npm install -g @earendil-works/pi-coding-agent"
     login = "Run `pi` and type /login, or set your provider's API key."
     minimum_version = "1.6.1"
