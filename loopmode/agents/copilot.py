@@ -20,6 +20,7 @@ _EVENTS = (
     *("session.mcp_servers_loaded", "permission.requested"),
 )
 _OWN_NOTE = re.compile(r"(?:Info|Warning|Error): \S")  # Each comes as one piece. A model's pieces are a word or so.
+_SHELL_NUMBER = re.compile(r"<shellId: \S+ ")
 _KINDS: dict[str, events.FailureClass] = {"context_limit": "overflow"}
 
 
@@ -97,8 +98,9 @@ class Copilot(Acp):
 
     def tool_result(self, call: dict[str, Any]) -> list[Output]:
         match call:
-            case {"rawOutput": {"contents": [{"type": "shell_exit", "exitCode": code}]}} if code != 0:
-                call["status"] = "failed"
+            case {"rawOutput": {"content": str(text), "contents": [{"type": "shell_exit", "exitCode": code}]}}:
+                output = _SHELL_NUMBER.sub("<", text)  # It would make every result look new.
+                return [events.ToolResult(call["toolCallId"], output, error=code != 0)]
         return super().tool_result(call)
 
     def count_tokens(self, usage: dict[str, Any]) -> list[events.Usage]:

@@ -8,6 +8,7 @@ def configure(project, url):
     settings = {
         "$version": 4,  # Qwen Code adds it to a file that has none.
         "security": {"auth": {"selectedType": "openai"}},
+        "model": {"generationConfig": {"modalities": {"image": True}}},
         "general": {"enableAutoUpdate": False},
         "privacy": {"usageStatisticsEnabled": False},
         "telemetry": {"enabled": False},
