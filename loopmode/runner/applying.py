@@ -54,7 +54,9 @@ def apply(layout: Layout, say: Say) -> None:
         with log.Log(layout, mask := masker(layout)) as writer:
             writer.notice(done)
         say(mask(plain(done)))
-        if contents.unsaved:
+        if layout.archived and (said := remove_if_applied(layout)):
+            say(plain(said))
+        elif contents.unsaved:
             say(
                 mask(plain(f"Not applied, being in no snapshot: {some(contents.unsaved)}. They are in {worktree.top}."))
             )
@@ -66,7 +68,7 @@ def remove_if_applied(layout: Layout) -> str | None:
     folder = worktree_folder(layout, state)
     if folder is None or not folder.is_dir():
         return None
-    kept = f"The work is {words.where_the_work_is(str(folder), archived='last')}"
+    kept = f"The work is {words.where_the_work_is(str(folder), layout.archived)}"
     try:
         worktree = _existing_worktree(layout, state)
         contents = _read(layout, worktree)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from loopmode.attempt.setup import run_setup
@@ -9,6 +10,7 @@ from loopmode.core.errors import Stopped, UsageError
 from loopmode.core.state import last_tree
 from loopmode.core.text import plain, some
 from loopmode.files.checkout import entry_on_disk
+from loopmode.files.commits import stored_beginning
 from loopmode.files.git import GitError
 from loopmode.files.snapshots import Lost
 from loopmode.runner.run import Run
@@ -26,6 +28,7 @@ def set_up(run: Run) -> None:
         if worktree.fresh_mark.exists():
             with suppress(GitError):  # Or each `git status` in the copy would read every file.
                 run.git.output(worktree.top, "update-index", "-q", "--refresh")
+            _commit_on(run, worktree.branch)
             _bring_back_work(run, worktree.fresh_mark)
         if setup and not (worktree.setup_mark.exists() and worktree.setup_mark.read_text() == setup):
             run.notice("Running --setup in the worktree.")
@@ -33,6 +36,12 @@ def set_up(run: Run) -> None:
             worktree.setup_mark.write_text(setup)
     except Stopped as stopped:
         raise UsageError("stopped while the worktree was being set up. `loop resume` does that again.") from stopped
+
+
+def _commit_on(run: Run, branch: str) -> None:
+    """A run that began in the checkout, as with `prepare`, commits on the worktree's branch from now on."""
+    if (beginning := stored_beginning(run.layout.site)).path.exists():
+        beginning.write(replace(beginning.read(), branch=branch))
 
 
 def _bring_back_work(run: Run, fresh_mark: Path) -> None:

@@ -1,5 +1,7 @@
 """Finds the commit on which a run began."""
 
+from dataclasses import replace
+
 from loopmode.core.records import Iteration, Start, TurnStart
 from loopmode.files.commits import Beginning, stored_beginning
 from loopmode.files.git import Repository, line, user_git
@@ -8,11 +10,14 @@ from loopmode.store.layout import Layout
 
 
 def beginning_of(layout: Layout, repository: Repository, branch: str) -> Beginning:
-    """As recorded. A run of format 1 has no record, so its log and the dates of the commits on `branch` must tell."""
+    """As recorded. For a run that began in format 1, its log and the dates of the commits on `branch` must tell."""
     document = stored_beginning(layout.site)
-    if document.path.exists():
-        return document.read()
-    return Beginning(branch, _first_head(layout, repository, branch), tuple(repository.ignored()))
+    if not document.path.exists():
+        return Beginning(branch, _first_head(layout, repository, branch), tuple(repository.ignored()))
+    first_start = next((row for row in log.lines(layout.log) if b'"event":"start"' in row[:80]), b"")
+    if first_start.startswith(b'{"v":1,'):  # Its record was made when it was resumed.
+        return replace(document.read(), head=_first_head(layout, repository, branch))
+    return document.read()
 
 
 def _first_head(layout: Layout, repository: Repository, branch: str) -> str | None:

@@ -5,6 +5,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from loopmode.check.protection import stored_reference
@@ -20,6 +21,7 @@ from loopmode.ship.history import History, Step
 from loopmode.ship.messages import Message
 from loopmode.ship.selection import Rules, Why, replay
 from loopmode.ship.staging import SUBMODULE, Staging
+from loopmode.ship.users_commits import UsersCommits
 from loopmode.store.layout import Layout
 
 Files = dict[str, str | None]  # Path -> entry.
@@ -87,9 +89,10 @@ class Shipper:
         paths = [path for path in {*first, *rules.committed, *edits} if not rules.against(path)]
         dirty = staging.uncommitted({prefix + path: first.get(path) for path in paths})
         by_step: dict[Step, Files] = defaultdict(dict)
+        users_commits = UsersCommits(self.layout, self.repository, self.beginning.head)
         for path in edits:
             base = staging.checked_out(prefix + path) if prefix + path in dirty else first.get(path)
-            versions, why = replay(edits[path], base, self._snapshots)
+            versions, why = replay(edits[path], base, self._snapshots, partial(users_commits.hold, path))
             for step, entry in versions.items():
                 by_step[step][prefix + path] = entry
             if why:

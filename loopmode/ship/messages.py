@@ -9,7 +9,7 @@ from loopmode.core.text import one_line, plain
 from loopmode.ship.history import Step
 
 SUBJECT_CHARACTERS = 72
-REPLIES_QUOTED = 5
+TURNS_LISTED = 20
 # What a forge or a CI service would act on: closing an issue, crediting someone, or skipping the tests.
 _CLOSES = re.compile(r"(?i)\b(clos(?:e|es|ed)|fix(?:es|ed)?|resolv(?:e|es|ed))(:?\s+)(?=\S*(?:#|/issues/|GH-)\d)")
 _TRAILER = re.compile(r"(?im)^(?=[\w-]+-by:|skip-checks:|---|diff -|Index: )")
@@ -46,9 +46,10 @@ def message_of(steps: Sequence[Step]) -> Message:
         return Message("Add the goal and its check", "", "")
     if len(steps) == 1:
         subject = _subject(last) or last.task or f"Work on the goal in iteration {last.iteration}"
-        return _message(subject, without_markers(last.reply), steps)
-    replies = [without_markers(step.reply) for step in steps[-REPLIES_QUOTED:]]
-    return _message(first.task or "", "\n\n".join(filter(None, replies)), steps)
+        return _message(subject, _without_subject(without_markers(last.reply), shortened(subject)), steps)
+    listed = "\n".join(dict.fromkeys(f"- {shortened(it)}" for it in map(_subject, steps[-TURNS_LISTED:]) if it))
+    details = _without_subject(without_markers(last.reply), shortened(_subject(last)))
+    return _message(first.task or "", f"{listed}\n\n{details.strip()}", steps)
 
 
 def squashed(title: str, groups: Sequence[Sequence[Step]]) -> Message:
@@ -62,10 +63,13 @@ def _subject(step: Step) -> str:
     return step.subject or ("" if step.reply.startswith("…") else subject_of(step.reply))
 
 
+def _without_subject(reply: str, subject: str) -> str:
+    first_line, _, rest = reply.partition("\n")
+    return rest if subject_of(first_line) == subject else reply
+
+
 def _message(subject: str, body: str, steps: Sequence[Step]) -> Message:
-    first_line, _, rest = body.partition("\n")
     short = shortened(subject)
-    body = rest if subject_of(first_line) == short else body
     numbers = dict.fromkeys(str(step.iteration) for step in (steps[0], steps[-1]))
     return Message(inert(short), _TRAILER.sub(" ", inert(plain(body).strip())), "-".join(numbers))
 

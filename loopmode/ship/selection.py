@@ -1,6 +1,6 @@
 """Decides which of a run's edits go into a branch, and what each file holds there after each turn."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -43,10 +43,13 @@ class Rules:
 
 
 def replay(
-    edits: Sequence[Edit], base: str | None, snapshots: Snapshots
+    edits: Sequence[Edit], base: str | None, snapshots: Snapshots, is_committed: Callable[[str], bool]
 ) -> tuple[Mapping[Step, str | None], Why | None]:
-    """Make a file's edits on its version in the base. Gives it after each turn, and why the rest were not made."""
-    if edits[0].old != base:  # The base may hold the first of them: a run of format 1 gets its record late.
+    """Make a file's edits on its version in the base. Gives it after each turn, and why the rest were not made.
+
+    An edit that needs the user's changes takes them along, if the user has committed them.
+    """
+    if edits[0].old != base:  # A base that was found by its date may hold the first of them.
         held = max((number for number, edit in enumerate(edits, 1) if edit.new == base), default=0)
         edits = edits[held:]
     versions: dict[Step, str | None] = {}
@@ -55,7 +58,9 @@ def replay(
         try:
             present = edit.new if present in (edit.old, edit.new) else _onto(edit, present, snapshots)
         except _Conflict:
-            return versions, Why.UNCOMMITTED
+            if not (edit.old and is_committed(edit.old)):
+                return versions, Why.UNCOMMITTED
+            present = edit.new
         except Lost:
             return versions, Why.LOST
         why = Why.LOST if present and not snapshots.has(present) else None

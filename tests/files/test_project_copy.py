@@ -29,7 +29,7 @@ def editable(project, venv):
     return {"VIRTUAL_ENV": str(venv), "PATH": f"{venv}/bin:{project.bin}"}
 
 
-@pytest.mark.parametrize("place", ["project/.venv", "elsewhere"])
+@pytest.mark.parametrize("place", ["project/.venv", "project/unignored", "elsewhere"])
 @pytest.mark.parametrize("sandbox", ["auto", "off"])
 def test_an_editable_install_leads_to_the_copy(project, place, sandbox):
     venv = project.base / place
@@ -41,10 +41,13 @@ def test_an_editable_install_leads_to_the_copy(project, place, sandbox):
     assert (contents(project.path), contents(venv)) == before
 
 
-def test_an_environment_that_is_named_by_its_path_is_refused_or_else_mounted_over(project):
+@pytest.mark.parametrize("python", ["{venv}/bin/python", "python"], ids=["named", "shim"])
+def test_an_environment_that_no_variable_leads_to_is_refused_or_else_mounted_over(project, python):
     venv = project.base / "elsewhere"
     editable(project, venv)
-    flags = ("--worktree", "--check", f"{venv}/bin/python {MEASURE}")
+    if python == "python":
+        (project.bin / "python").write_text(f'#!/bin/sh\nexec {venv}/bin/python "$@"\n')
+    flags = ("--worktree", "--check", f"{python.format(venv=venv)} {MEASURE}")
     refused = play(project, RAISE, flags=(*flags, "--sandbox", "off"), code=2).stderr
     assert "editable.pth makes Python import your checkout" in refused
     assert len(project.git("worktree", "list").splitlines()) == len(project.git("branch").splitlines()) == 1

@@ -47,6 +47,17 @@ def test_a_conflict_changes_nothing_and_keeps_the_worktree(project):
     (project.path / "b").unlink()
     project.loop("apply", "--run", "last")
     assert project.read("README.md") == "agent\n"
+    assert not folder.exists()
+
+
+def test_a_run_that_was_prepared_in_the_checkout_goes_on_in_a_worktree(project):
+    prepare = {"sh": "echo Goal > GOAL.md", "say": "GOAL_READY: yes"}
+    project.loop("goal", "Work", *project.agent(prepare, {"sh": "touch a", "say": "Add a\n\nIt is empty."}))
+    project.loop("prepare")
+    project.loop("run", "--max", 1, "--worktree", "--commit")
+    assert subjects(project, "loop/" + project.status()["run"]) == ["Add a"]
+    project.loop("ship", "--branch", "night")
+    assert subjects(project, "night") == ["Add the goal and its check", "Add a"]
 
 
 def test_only_the_work_is_applied_and_an_ignored_result_keeps_the_worktree(project):

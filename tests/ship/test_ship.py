@@ -5,6 +5,8 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.desk import contents
 from tests.support.shipping import files_on, play, subjects
 
@@ -98,6 +100,19 @@ def test_the_users_uncommitted_lines_stay_out_of_files_that_the_agent_edits_too(
     assert "Work on `draft`, `same` is left out" in text
 
 
+def test_work_on_what_the_user_committed_meanwhile_is_shipped_and_on_a_draft_that_the_agent_committed_is_not(project):
+    project.write("draft", "mine\n")
+    agent = project.agent({"sh": "git add -A; git commit -qm All"}, {"sh": "echo agent | tee -a draft theirs"})
+    project.loop("start", "Work", *agent, "--max", 1)
+    project.write("theirs", "committed\n")
+    project.env["GIT_COMMITTER_DATE"] = "2001-01-01T00:00:00"  # Clear of the turns' seconds.
+    project.commit()
+    del project.env["GIT_COMMITTER_DATE"]
+    project.loop("resume", "--max", 2)
+    project.loop("ship", "--branch", "night")
+    assert files_on(project, "night") == {"README.md": "A project.\n", "theirs": "committed\nagent\n"}
+
+
 def test_it_begins_where_the_run_began_in_a_subfolder_with_line_end_rules(project):
     project.write(".gitattributes", "*.txt text eol=crlf\n")
     project.write("app/a.txt", "one\r\n")
@@ -112,10 +127,15 @@ def test_it_begins_where_the_run_began_in_a_subfolder_with_line_end_rules(projec
     assert project.git("diff", "main", "night") == ""
 
 
-def test_a_run_that_has_no_record_of_its_first_commit_is_shipped_from_before_its_own(project):
+@pytest.mark.parametrize("was_resumed", [False, True])
+def test_a_run_of_format_1_is_shipped_from_before_its_own_commits(project, was_resumed):
     began = project.git("rev-parse", "HEAD")
     play(project, "touch a", "touch b", flags=["--commit"])
+    log = project.data / "run/log.jsonl"
+    log.write_text(log.read_text().replace('{"v":2,', '{"v":1,'))
     (project.data / "run/beginning.json").unlink()
+    if was_resumed:
+        project.loop("resume", "--max", 3)
     project.loop("ship", "--branch", "night")
     assert project.git("rev-parse", "night~2") == began
 

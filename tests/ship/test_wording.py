@@ -26,7 +26,7 @@ def test_turns_on_one_task_share_a_commit_that_is_named_after_it():
     tasks = ["Add loans", "Add loans", "Add fines", None, None]
     steps = [Step(n, n, 0, f"Part {n}", f"Part {n}\nLOOP_DONE: no", task) for n, task in enumerate(tasks, 1)]
     assert [messages.message_of(group).text for group in messages.group(steps)] == [
-        "Add loans\n\nPart 1\n\nPart 2\n\nLoop-Iteration: 1-2\n",
+        "Add loans\n\n- Part 1\n- Part 2\n\nLoop-Iteration: 1-2\n",
         *(f"Part {n}\n\nLoop-Iteration: {n}\n" for n in (3, 4, 5)),
     ]
 

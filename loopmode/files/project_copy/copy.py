@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from loopmode.core.paths import is_cache, is_secret, parents
@@ -62,7 +62,7 @@ class ProjectCopy:
         variables = {name: it for name, it in relocation.of_variables(os.environ).items() if it != os.environ[name]}
         if outside.shares_cargo_target({name: it for name, it in os.environ.items() if name not in variables}):
             variables["CARGO_TARGET_DIR"] = str(self.extras / "cargo-target")
-        fixed = outside.shared_sites(os.environ, self.original) + _sites_in(outside.named_environments(commands))
+        fixed = outside.unredirected_sites(os.environ, self.original) + _sites_in(outside.named_environments(commands))
         needs_mounts = tuple(outside.pointers(fixed, self.relocation))
         pointers = {*needs_mounts, *outside.pointers(_sites_in(venvs), self.relocation)}
         activated = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if name in variables]
@@ -104,8 +104,12 @@ def _dependencies(top: Path) -> Callable[[str], bool]:
     ignored = set(repository.ignored()) if repository else set()
     tracked = set(split(user_git(top, "ls-files", "-z"))) if repository else set()
 
+    @cache
+    def holds_dependencies(folder: str) -> bool:
+        return folder in ignored or outside.is_environment(top / folder)
+
     def is_dependency(path: str) -> bool:
-        is_ignored = path in ignored or not ignored.isdisjoint(parents(path))
-        return path not in tracked and (is_ignored or is_cache(path) or is_secret(path))
+        is_left_out = path in ignored or any(map(holds_dependencies, parents(path)))
+        return path not in tracked and (is_left_out or is_cache(path) or is_secret(path))
 
     return is_dependency

@@ -16,11 +16,16 @@ from loopmode.files.project_copy.relocation import Relocation
 ASK_SECONDS = 20
 _POINTERS = ("*.pth", "*.egg-link", "_*.py")  # Where installers write the path of an editable install.
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w.}])(?:~|\$HOME|\$\{HOME\})?/[^\s'";:|&()<>]+""")
-_PRINT_SITES = "import site; print(*site.getsitepackages(), site.getusersitepackages(), sep='\\n')"
+_PRINT_SITES = "import site, sys; print(sys.executable, *site.getsitepackages(), site.getusersitepackages(), sep='\\n')"
 
 
 def is_venv(folder: Path) -> bool:
     return os.path.isfile(folder / "pyvenv.cfg")  # noqa: PTH113 (it never raises)
+
+
+def is_environment(folder: Path) -> bool:
+    """Whether a folder is a virtual environment or one of conda's."""
+    return is_venv(folder) or os.path.isdir(folder / "conda-meta")  # noqa: PTH112 (it never raises)
 
 
 def active_venvs(variables: Mapping[str, str], relocation: Relocation) -> set[Path]:
@@ -36,21 +41,39 @@ def named_environments(commands: Iterable[str]) -> set[Path]:
     """The Python environments into which these shell commands have an absolute path."""
     found = (re.sub(r"^\$\{?HOME\}?", "~", path) for text in commands for path in _ABSOLUTE_PATH.findall(text))
     folders = {folder for path in found for folder in Path(path).expanduser().parents}
-    return {folder for folder in folders if is_venv(folder) or os.path.isdir(folder / "conda-meta")}  # noqa: PTH112
+    return set(filter(is_environment, folders))
 
 
 def sites_in(environment: Path) -> list[Path]:
     return list(environment.glob("lib/*/site-packages"))
 
 
-def shared_sites(variables: Mapping[str, str], folder: Path) -> list[Path]:
-    """Where the Python on PATH imports from, if it is in no virtual environment: conda's, pyenv's or the system's."""
-    python = shutil.which("python", path=variables.get("PATH")) or shutil.which("python3", path=variables.get("PATH"))
-    if python and not is_venv(Path(python).parent.parent):
-        with suppress(OSError, subprocess.SubprocessError):
-            ask = [python, "-I", "-S", "-c", _PRINT_SITES]  # With these flags it runs none of the project's code.
-            done = subprocess.run(ask, cwd=folder, env=variables, input=b"", capture_output=True, timeout=ASK_SECONDS)
-            return [Path(line) for line in os.fsdecode(done.stdout).splitlines()]
+def unredirected_sites(variables: Mapping[str, str], folder: Path) -> list[Path]:
+    """Where the Python on PATH imports from, apart from a virtual environment that is itself on PATH.
+
+    That is conda's or the system's own packages, or a virtual environment behind a shim such as pyenv's.
+    """
+    found = shutil.which("python", path=variables.get("PATH")) or shutil.which("python3", path=variables.get("PATH"))
+    if not found:
+        return []
+    python = Path(found)
+    if is_venv(python.parent.parent):
+        return _ask(python.resolve(), variables, folder) if _sees_system_packages(python.parent.parent) else []
+    return _ask(python, variables, folder)
+
+
+def _sees_system_packages(venv: Path) -> bool:
+    return bool(re.search(rb"(?i)include-system-site-packages\s*=\s*true", (venv / "pyvenv.cfg").read_bytes()))
+
+
+def _ask(python: Path, variables: Mapping[str, str], folder: Path) -> list[Path]:
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        ask = [str(python), "-I", "-S", "-c", _PRINT_SITES]  # With these flags it runs none of the project's code.
+        done = subprocess.run(ask, cwd=folder, env=variables, input=b"", capture_output=True, timeout=ASK_SECONDS)
+        program, *sites = map(Path, os.fsdecode(done.stdout).splitlines())
+        if is_venv(venv := program.parent.parent):
+            return sites_in(venv) + (sites if _sees_system_packages(venv) else [])
+        return sites
     return []
 
 
