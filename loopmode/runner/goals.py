@@ -8,8 +8,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from rapidfuzz.fuzz import ratio
-
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import checked_goal
 from loopmode.core.paths import NOTES
@@ -99,7 +97,11 @@ def _keeps_the_run(layout: Layout, state: State, text: str, intent: Intent) -> b
         return state.goal is not None
     if state.iteration or (state.turn and state.turn.role != "prepare") or layout.made_again.exists():
         return False
-    return not state.prepared or ratio(state.goal.goal, text) >= CORRECTION_RATIO
+    if not state.prepared:
+        return True
+    from rapidfuzz.fuzz import ratio
+
+    return ratio(state.goal.goal, text) >= CORRECTION_RATIO
 
 
 def _is_same_file(layout: Layout, a: str, b: str) -> bool:

@@ -16,7 +16,7 @@ from loopmode.runner.run import Run
 
 RESERVE_BYTES = 128_000
 # What the runner imports only when it first needs it.
-_LATE_IMPORTS = ("loopmode.process.descendants", "rapidfuzz.fuzz", "platformdirs", "tomli_w", "difflib")
+_LATE_IMPORTS = ("loopmode.process.descendants", "rapidfuzz.fuzz", "platformdirs", "tomli_w", "difflib", "markdown_it")
 _CAFFEINATE = "/usr/bin/caffeinate"
 
 

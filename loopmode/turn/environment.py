@@ -106,7 +106,7 @@ class Environment:
                 **self.variables(iteration),
                 "LOOP_PHASE": role,
                 "LOOP_MODEL": choice.model or "",
-                "LOOP_TASK": task,
+                "LOOP_TASK": os.fsdecode(task.encode()),
             },
         )
         return choice.adapter(launch)

@@ -39,7 +39,6 @@ SIGNATURE = b'<meta name="generator" content="loop report">'
 ASSUMPTIONS = "ASSUMPTIONS.md"
 MAX_DIFFS = 200  # Each costs a git process.
 DIFF_BYTES = 30_000
-WHOLE_DIFF_BYTES = 200_000
 DIFFS_END_AT = 5_000_000  # Bytes into the list of iterations.
 LIST_BYTES = 8_000_000
 NOTES_CHARACTERS = 20_000
@@ -91,7 +90,6 @@ def render(layout: Layout) -> str:
         assumptions=_assumptions(layout, status.state, snapshots),
         open_specs=_open_specs(layout),
         tasks=stored_tasks(layout),
-        whole_diff=_whole_diff(status.state, snapshots),
         points=points,
         axes=[scale.Axis.over(values) for values in zip(*points, strict=True)],
         strip=_strip(highlights.outcomes),
@@ -175,10 +173,6 @@ def _classified(diff: str) -> list[tuple[str, str]]:
         elif not line.startswith(("index ", "--- ", "+++ ")):
             lines.append(("hunk", line))
     return lines
-
-
-def _whole_diff(state: State, snapshots: Snapshots) -> str:
-    return snapshots.diff(state.baseline.tree, state.tree, limit=WHOLE_DIFF_BYTES) if state.baseline else ""
 
 
 def _assumptions(layout: Layout, state: State, snapshots: Snapshots) -> str:

@@ -9,7 +9,7 @@ from loopmode.ship import diffs
 from loopmode.ship.history import read_history
 from loopmode.store.layout import Layout
 
-PATCH_BYTES = 300_000
+PATCH_BYTES = 100_000
 
 
 @dataclass(frozen=True)

@@ -85,10 +85,10 @@ def test_a_typed_secret_is_masked(project, layout):
     assert queued(layout) == [("steer", "use [masked]", False)]
 
 
-def test_stop_asks_first(project, layout):
+def test_ending_the_run_asks_first(project, layout):
     with Screen(project, "watch") as screen:
         screen.shows("x stop")
-        screen.press("xnf")
+        screen.press("xnfnfy")
         screen.shows("stops after this iteration")
         screen.press("xy")
         screen.shows("Stopping.")

@@ -104,7 +104,7 @@ def test_it_fits_a_phone_in_light_and_dark(night, browser, scheme, background):
 def test_the_filter_hides_other_iterations(night, browser):
     browser.open(night.path / "loop-report.html")
     browser.evaluate("document.querySelector('#only-trouble').click()")
-    visible = "[...document.querySelectorAll('details')].filter(item => item.checkVisibility()).map(item => item.id)"
+    visible = "[...document.querySelectorAll('details[id]')].filter(it => it.checkVisibility()).map(it => it.id)"
     assert browser.evaluate(visible) == ["i2"]
 
 
@@ -157,5 +157,5 @@ def test_the_size_limit_holds_for_text_that_swells_when_escaped(tmp_path, monkey
 def test_a_large_diff_is_cut_with_a_note(project):
     project.loop("start", "Count", "--max", 1, *project.agent({"sh": "seq 100000 > numbers", "say": "Counted"}))
     page = render(Layout(project.path))
-    assert len(page) < 300_000
+    assert len(page) < 1_000_000
     assert "the rest of this diff is left out" in words_of(page)

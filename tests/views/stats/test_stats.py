@@ -174,3 +174,11 @@ def test_the_wrong_input_is_named(project, args, cause):
     done = project.loop("stats", *args.split(), code=2)
     assert cause in done.stderr
     assert done.stdout == ""
+
+
+def test_improvement_turns_and_context_failures_of_pi_loop_mode_are_counted(project):
+    events = [(0, "context_compact"), (1, "continue"), (2, "done"), (2, "context_compact"), (3, "done")]
+    rows = [{"ts": "2026-08-01T00:00:00Z", "iteration": number, "event": event} for number, event in events]
+    project.write("old.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+    stats = json.loads(project.loop("stats", "old.jsonl", "--json").stdout)
+    assert (stats["iterations"], stats["outcomes"]["progress"], stats["errors_by_class"]) == (3, 3, {"overflow": 2})
