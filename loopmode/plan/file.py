@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,12 +11,15 @@ from pathlib import Path
 
 from loopmode.core.errors import UsageError
 from loopmode.core.goal import MAX_BYTES
+from loopmode.core.paths import matches
+from loopmode.core.settings import Settings
 from loopmode.core.text import one_line
 from loopmode.plan.checklist import read_checklist
 from loopmode.plan.items import Item, Mark, Outline, with_ticks
 from loopmode.plan.stories import read_stories
 from loopmode.secrets.stored_text import MAX_LENGTH
 from loopmode.specs.specs import MAX_SPECS
+from loopmode.store.config import given_paths
 from loopmode.store.documents import write_atomically
 
 TITLE_CHARACTERS = 160
@@ -62,6 +66,17 @@ def read_plan(path: Path, mask: Callable[[str], str]) -> PlanFile | None:
         for item in outline.items
     )
     return PlanFile(path, content, one_line(mask(outline.title or path.name), TITLE_CHARACTERS), items)
+
+
+def may_write_ticks(settings: Settings, folder: Path, project: Path) -> bool:
+    """Whether the goal file is loop's to tick: it is not guarded, a worktree's original, or a link to the outside."""
+    named, target = Path(os.path.normpath(folder / settings.file)), (folder / settings.file).resolve()
+    read_only = given_paths(settings.read_only, folder)
+    if not os.access(target, os.W_OK) or any(target.is_relative_to(path.resolve()) for path in read_only):
+        return False
+    if target.is_relative_to(folder.resolve()):
+        return not matches(str(target.relative_to(folder.resolve())), settings.protect)
+    return not named.is_relative_to(folder) and not target.is_relative_to(project.resolve())
 
 
 @functools.lru_cache(maxsize=4)

@@ -17,7 +17,7 @@ from loopmode.core.state import RUNNING, State
 from loopmode.core.text import count, one_line
 from loopmode.files.worktree import work_folder
 from loopmode.plan import task_list
-from loopmode.plan.file import read_plan
+from loopmode.plan.file import may_write_ticks, read_plan
 from loopmode.plan.items import words_of
 from loopmode.prompt import goal_file
 from loopmode.secrets.sources import masker
@@ -136,12 +136,13 @@ def _title_of_file(layout: Layout, name: str, *, is_named: bool) -> str:
     raise UsageError(f'there is no goal. Give one with `loop start "..."` or `loop goal "..."`, or write {name}.')
 
 
-def follow_plan(layout: Layout, writer: Log, settings: Settings) -> None:
-    """Take the operator's edits to the goal file, while no runner does."""
-    state = writer.state
+def follow_plan(layout: Layout, writer: Log, settings: Settings, *, with_ticks: bool = False) -> None:
+    """Take the operator's edits to the goal file while no runner does, and perhaps bring its ticks up to date."""
+    state, folder = writer.state, work_folder(layout, writer.state)
     with suppress(UsageError):  # The next runner reports it.
-        plan = goal_file.as_plan(layout, state.goal, work_folder(layout, state) / settings.file, masker(layout))
-        task_list.update(layout, plan, "operator", may_write=False)
+        plan = goal_file.as_plan(layout, state.goal, folder / settings.file, masker(layout))
+        may_write = with_ticks and may_write_ticks(settings, folder, layout.project)
+        task_list.update(layout, plan, "operator", may_write=may_write)
         if (now := task_list.summary(layout, plan, state.tasks)) != state.tasks:
             _append_while_stopped(writer, now)
 

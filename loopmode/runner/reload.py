@@ -12,6 +12,7 @@ from loopmode.runner.setup import require_check
 from loopmode.runner.worktree_setup import compare_with_checkout
 from loopmode.secrets import sources
 from loopmode.store import config
+from loopmode.turn.probe import resolve_model
 from loopmode.turn.roles import checked_roles
 
 
@@ -33,6 +34,8 @@ def reload(run: Run, *, only_settings: bool = False) -> None:
             require_relative(settings, run.site.folder, run.worktree.checkout.top)
         run.sandbox.require_able(settings)
         roles = checked_roles(settings, run.site.folder)
+        if only_settings and roles.main.model != run.roles.main.model:
+            resolve_model(run.single_turns, run.site.environment, roles.main, settings, model=roles.main.model)
     except UsageError as error:
         run.log.append(Reload(message=f"Not reloaded: {error}", refused=True))
         return

@@ -23,7 +23,7 @@ def rewind(layout: Layout, log: Log, iteration: int) -> None:
         )
     )
     specs.reopen_after(layout, iteration)
-    goals.follow_plan(layout, log, config.load_settings(layout))
+    goals.follow_plan(layout, log, config.load_settings(layout), with_ticks=True)
 
 
 def _state_of_the_best(layout: Layout, iteration: int) -> State:

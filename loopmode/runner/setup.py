@@ -73,7 +73,7 @@ def set_goal(
     elif goal:
         goals.store_goal(layout, goal.text, from_file=goal.file is not None)
     config.store_settings(layout, stored, masker(layout))
-    if goal or not state.turn:  # Edits that are found beside an open turn may be the agent's.
+    if not state.turn or replaces or (goal and "file" in flags):  # An open turn's edits may be the agent's.
         with log.Log(layout, masker(layout)) as writer:
             goals.follow_plan(layout, writer, settings)
     return settings, notices

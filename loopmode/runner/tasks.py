@@ -1,15 +1,13 @@
 """Keeps a run's tasks, its goal file and its log in step, around each turn."""
 
-import os
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from loopmode.core.errors import UsageError
 from loopmode.core.records import TaskList, TurnEnd, TurnStart
 from loopmode.core.text import some
 from loopmode.plan import tasks
-from loopmode.plan.file import PlanFile
+from loopmode.plan.file import PlanFile, may_write_ticks
 from loopmode.plan.task_list import stored_tasks, summary, update
 from loopmode.prompt.goal_file import as_plan
 from loopmode.runner.run import Run
@@ -30,7 +28,7 @@ def tick_claimed(run: Run, start: TurnStart, end: TurnEnd) -> TurnEnd:
     end = replace(end, claims=tuple(tasks.addressed(claim, known, start.task_id) for claim in end.claims))
     claimed = {specs.split_claim(claim)[0] for claim in end.claims if claim.marker == "SPEC_MET"}
     with suppress(UsageError):
-        if (plan := _plan(run)) and _may_write(run, plan.path):
+        if (plan := _plan(run)) and _may_write(run):
             pairs = tasks.pair(specs.Specs(known), plan.items)
             if plan.write_ticks(tasks.ticks_due(pairs, claimed)):
                 return replace(end, after=run.site.snapshot())
@@ -77,7 +75,7 @@ def likely_after(run: Run, start: TurnStart) -> list[str]:
 def _update(run: Run, editor: tasks.Editor) -> bool:
     with suppress(UsageError):  # The task list reports it, and the tasks stay as they were.
         plan = _plan(run)
-        return update(run.layout, plan, editor, may_write=plan is not None and _may_write(run, plan.path))
+        return update(run.layout, plan, editor, may_write=plan is not None and _may_write(run))
     return False
 
 
@@ -85,12 +83,5 @@ def _plan(run: Run) -> PlanFile | None:
     return as_plan(run.layout, run.state.goal, run.site.folder / run.settings.file, run.mask)
 
 
-def _may_write(run: Run, path: Path) -> bool:
-    """Whether ticks may be written: not to a guarded file, a worktree's original, or where a link leads outside."""
-    folder, target = run.site.folder.resolve(), path.resolve()
-    if not os.access(target, os.W_OK):
-        return False
-    if target.is_relative_to(folder):
-        return str(target.relative_to(folder)) not in run.site.checker.protection.paths()
-    is_named_outside = not Path(os.path.normpath(path)).is_relative_to(run.site.folder)
-    return is_named_outside and not target.is_relative_to(run.layout.project.resolve())
+def _may_write(run: Run) -> bool:
+    return may_write_ticks(run.settings, run.site.folder, run.layout.project)

@@ -1,4 +1,4 @@
-"""A task list, with a real agent."""
+"""A task list, and `loop set`, with a real agent."""
 
 import pytest
 
@@ -28,3 +28,15 @@ def test_a_standby_has_the_right_task_whether_or_not_the_last_one_was_closed(age
         booted = wait_for(standbys)
         agent.release(f"turn{turn}")
     assert runner.wait(120) == 0 and agent.status()["tasks"] == {"done": 2, "total": 2}
+
+
+@pytest.mark.only("pi")
+def test_an_unknown_model_is_not_set_on_a_live_run(agent, server):
+    server.play(agent.pausing("first"), Step("One."))
+    runner = agent.launch("--max", 2)
+    agent.wait_for_pause("first")
+    assert "nonesuch" in agent.loop("set", "model=nonesuch", code=2).stderr
+    assert "nonesuch" not in agent.read(".loop/config.toml")
+    agent.loop("set", f"model={agent.models[1]}")
+    agent.release("first")
+    assert runner.wait(120) == 0 and server.requests[-1].model == agent.served_as(1)
