@@ -19,7 +19,7 @@ def diff(
         str | None,
         typer.Argument(metavar="[N|A..B|all]", help="A number or `best`, two of them, or the run. Default: the last."),
     ] = None,
-    paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Show only these.")] = None,
+    paths: Annotated[list[str] | None, typer.Argument(metavar="PATH", help="Show only these.")] = None,
     stat: Annotated[bool, typer.Option("--stat", help="Only count the changed lines of each file.")] = False,
     run: RunName = None,
 ) -> None:
@@ -49,9 +49,9 @@ def diff(
 def restore(
     target: Annotated[
         str | None,
-        typer.Argument(metavar="[N|best]", help="0 is the start. A snapshot's id works too. Default: what is missing."),
+        typer.Argument(metavar="N|best", help="0 is the start. A snapshot's id works too. Default: what is missing."),
     ] = None,
-    paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", help="Restore only these.")] = None,
+    paths: Annotated[list[str] | None, typer.Argument(metavar="PATH", help="Restore only these.")] = None,
     ignored: Annotated[bool, typer.Option("--ignored", help="Only bring back ignored files that are missing.")] = False,
     run: RunName = None,
 ) -> None:
