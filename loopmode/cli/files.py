@@ -17,7 +17,7 @@ _COLOURS = (("diff --git ", "yellow"), ("@@", "cyan"), ("+", "green"), ("-", "re
 def diff(
     span: Annotated[
         str | None,
-        typer.Argument(metavar="[N|A..B|all]", help="A number or `best`, two of them, or the run. Default: the last."),
+        typer.Argument(metavar="N|A..B|all", help="A number or `best`, two of them, or the run. Default: the last."),
     ] = None,
     paths: Annotated[list[str] | None, typer.Argument(metavar="PATH", help="Show only these.")] = None,
     stat: Annotated[bool, typer.Option("--stat", help="Only count the changed lines of each file.")] = False,

@@ -7,6 +7,7 @@ import stat
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from loopmode.core.paths import is_own
@@ -124,7 +125,7 @@ class Mirror:
         def is_left_out(path: str) -> bool:
             return path == self._own or is_own(path.rpartition("/")[2]) or bool(_PASSING.search(path))
 
-        return Scanner(root, is_left_out, is_never_edited=lambda folder: bool(_OBJECT_FOLDER.search(folder)))
+        return Scanner(root, is_left_out, is_never_edited=_is_object_folder, reads_folder_modes=False)
 
     def _transfer(self, source: Path, target: Path, paths: Iterable[str]) -> None:
         """HEAD goes last: without it, git takes a folder that a crash left half made for no repository."""
@@ -147,6 +148,11 @@ class Mirror:
         if not (may_share and (copier.link(source, target) or copier.clone(source, target))):
             copier.copy(source, target)
             self.added_bytes += status.st_size if is_object else 0
+
+
+@cache
+def _is_object_folder(folder: str) -> bool:
+    return bool(_OBJECT_FOLDER.search(folder))
 
 
 def _is_same(old: Status | None, new: Status | None) -> bool:

@@ -59,6 +59,7 @@ class Scanner:
     is_never_edited: Callable[[str], bool] = lambda folder: False  # Its files only come and go, as git's objects do.
     markers: tuple[str, ...] = ()  # A folder that holds one of these names is not looked at.
     limit: int | None = None  # On the number of names.
+    reads_folder_modes: bool = True  # Without them, a folder's status need not be read.
     _given_up: set[str] = field(default_factory=set)
 
     def look(self, last: Look) -> Look:
@@ -74,11 +75,11 @@ class Scanner:
                 if isinstance(error, FileNotFoundError | NotADirectoryError):
                     continue
                 listing = None
-            if listing is None or (folder and any(marker in listing for marker in self.markers)):
+            if listing is None or (folder and not listing.keys().isdisjoint(self.markers)):
                 look.unread.add(folder)
                 continue
             names += len(listing)
-            if listing == last.listings.get(folder):
+            if listing is (known := last.listings.get(folder)) or listing == known:
                 look.listings[folder], look.inner[folder] = last.listings[folder], last.inner[folder]
             else:
                 inner = (folder + name for name, status in listing.items() if stat.S_ISDIR(status[0]))
@@ -104,14 +105,14 @@ class Scanner:
                 look.changed_at[folder] = changed_at
             if changed_at == last.changed_at.get(folder) and folder in last.listings:
                 return last.listings[folder]
-        listing = _read(root + folder, room)
+        listing = _read(root + folder, room, folder_modes=self.reads_folder_modes)
         if listing is None:
             self._given_up.add(folder)
             look.too_many.append(folder)
         return listing
 
 
-def _read(folder: str, room: int | None) -> _Listing | None:
+def _read(folder: str, room: int | None, *, folder_modes: bool) -> _Listing | None:
     """A folder's listing, or None if it has more than `room` names."""
     listing: _Listing = {}
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)  # Then the system need not follow each whole path.
@@ -120,6 +121,9 @@ def _read(folder: str, room: int | None) -> _Listing | None:
             for entry in entries:
                 if room is not None and len(listing) >= room:
                     return None
+                if not folder_modes and entry.is_dir(follow_symlinks=False):
+                    listing[entry.name] = (stat.S_IFDIR, 0, 0, 0)
+                    continue
                 try:
                     found = entry.stat(follow_symlinks=False)
                 except FileNotFoundError:
