@@ -17,10 +17,10 @@ from loopmode.files.project_copy.copy import Isolation
 from loopmode.process.confined import Confined
 from loopmode.sandbox import bubblewrap, landlock, pushes
 from loopmode.sandbox.notices import Notices
+from loopmode.sandbox.place_finder import PlaceFinder
 from loopmode.sandbox.policy import Policy, policy_for
 from loopmode.sandbox.refusals import RefusalReader
 from loopmode.sandbox.stand_in import StandIn
-from loopmode.sandbox.survey import Surveyor
 from loopmode.store.config import given_paths
 from loopmode.store.layout import SitePaths
 
@@ -62,7 +62,7 @@ class Sandbox:
         self._paths, self._settings = paths, settings
         real = guarding or paths
         self._project = real.loop_dir.parent
-        self._surveyor = Surveyor(paths, folder, self._project, real.shared, self.isolation)
+        self._finder = PlaceFinder(paths, folder, self._project, real.shared, self.isolation)
         self._stand_in = StandIn(paths.stand_in_home)
         self._notices = Notices(notice)
         self._mutex = threading.Lock()
@@ -75,7 +75,7 @@ class Sandbox:
             if self._made is None or self._made[0] is not settings or not self._paths.git_settings.exists():
                 self._paths.create()  # It may have been deleted, where the mechanism cannot guard it.
                 repository = Repository.find(self.folder)
-                places = self._surveyor.places(repository, settings)
+                places = self._finder.places(repository, settings)
                 pushes.write_settings(self._paths.git_settings, self.folder, repository)
                 self._made = settings, policy_for(places)
             return self._made[1]

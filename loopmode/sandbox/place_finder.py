@@ -23,7 +23,7 @@ SCRIPT_BYTES = 20_000  # Of a wrapper, in which the name of the real agent is lo
 
 
 @dataclass(frozen=True)
-class Surveyor:
+class PlaceFinder:
     paths: SitePaths
     folder: Path  # Where children work: the project, or a copy of it.
     project: Path  # Where the relative paths of the settings start.
