@@ -67,7 +67,7 @@ class Aider(Adapter):
     allowed = "may edit files; it runs no commands"
     install = "uv tool install --python 3.12 aider-chat"
     login = "Set your provider's API key, such as OPENAI_API_KEY or ANTHROPIC_API_KEY."
-    minimum_version = "0.86.0"
+    minimum_version = "0.86.2"
     ignored_files = (".aider.tags.cache.*", ".aider.*history*")
 
     def __init__(self, launch: Launch) -> None:

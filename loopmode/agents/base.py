@@ -162,7 +162,7 @@ class Adapter:
         return []
 
     def close(self) -> list[Output]:
-        """Ask the agent to remove what the turn left in its own folders. If so, even a cut turn gets its grace."""
+        """Ask the agent to remove what the turn left in its own folders. `CloseInput` must follow once it has."""
         return []
 
     def exited(self, code: int) -> list[Output]:

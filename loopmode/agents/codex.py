@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from loopmode.agents.base import Abilities, Attachment, Command, Launch, Output
+from loopmode.agents.base import Abilities, Attachment, CloseInput, Command, Launch, Output
 from loopmode.agents.codex_items import Tools
 from loopmode.agents.jsonrpc import CLIENT, JsonRpcAdapter
 from loopmode.agents.models import complete
@@ -110,6 +110,8 @@ class Codex(JsonRpcAdapter):
             case "model/list":
                 self._known_models = [model["id"] for model in result["data"]]
                 return [self._read_settings()]
+            case "thread/delete":
+                return [CloseInput()]
             case "config/read":
                 return self._on_settings(result["config"])
             case "thread/start" | "thread/resume":
@@ -126,6 +128,8 @@ class Codex(JsonRpcAdapter):
         match method:
             case "model/list":
                 return [self._read_settings()]
+            case "thread/delete":
+                return [CloseInput()]
             case "thread/resume":
                 self._thread = ""
                 return [events.Remark("The agent no longer has its conversation, and begins another."), self._open()]

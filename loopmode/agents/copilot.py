@@ -31,7 +31,7 @@ class Copilot(Acp):
     install = "npm install -g @github/copilot"
     login = "Run `copilot login`, or set COPILOT_PROVIDER_BASE_URL and COPILOT_PROVIDER_API_KEY."
     reports_each_response = True
-    minimum_version = "1.0.102"
+    minimum_version = "1.0.82"
     has_model_in_command = True
 
     def __init__(self, launch: Launch) -> None:

@@ -37,7 +37,7 @@ class Gemini(Acp):
     login = "Set GEMINI_API_KEY or, with an enterprise account, run `gemini` and type /auth."
     compacts_when_prompted = True
     reports_each_response = True
-    minimum_version = "0.72.0"
+    minimum_version = "0.58.0"
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)

@@ -40,7 +40,7 @@ class OpenCode(Acp):
     allowed = "may edit files and run any command that your settings do not deny; it has no sandbox of its own"
     install = "npm install -g opencode-ai"
     login = "Run `opencode auth login`, or set your provider's API key."
-    minimum_version = "1.19.5"
+    minimum_version = "1.18.11"
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)

@@ -45,7 +45,7 @@ class Qwen(Acp):
     install = "npm install -g @qwen-code/qwen-code"
     login = "Run `qwen` and type /auth, or set OPENAI_API_KEY, OPENAI_BASE_URL and OPENAI_MODEL."
     reports_each_response = True
-    minimum_version = "0.24.4"
+    minimum_version = "0.23.4"
     has_model_in_command = True
 
     def __init__(self, launch: Launch) -> None:

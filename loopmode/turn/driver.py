@@ -117,7 +117,8 @@ class Turn:
         self._handle(agent.perform(tidying))
         deadline = clock.awake() + (agent.adapter.grace_seconds if tidying or not self.cut else 0)
         while agent.exit_code is None and (left := deadline - clock.awake()) > 0:
-            agent.child.close_input()
+            if not tidying:
+                agent.child.close_input()
             self._handle(agent.translate(agent.poll(left, ())))
 
     def _over(self) -> bool:
