@@ -39,7 +39,7 @@ def test_the_stable_part_of_the_prompt_comes_first_and_the_wording_varies(projec
     stable = {prompt.partition("Tidy the garden.\n")[0] for prompt in project.prompts()}
     assert len(stable) == 1
     assert len({prompt.splitlines()[-1] for prompt in project.prompts()}) == 3
-    assert project.status()["goal"] == "Tidy the garden. (see GOAL.md)"
+    assert project.status()["goal"] == "GOAL.md"
 
 
 def test_prompt_prints_what_the_next_turn_gets(project):

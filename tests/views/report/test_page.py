@@ -119,7 +119,8 @@ def test_only_a_report_is_overwritten(project):
 
 
 def test_a_report_written_during_a_turn_is_not_progress(project):
-    project.loop("start", "Idle", "--max", 1, *project.agent({"sh": "loop report -o mine.html", "say": "Looked"}))
+    agent = project.agent({"sh": "loop report -o mine.html", "say": "Looked"})
+    project.loop("start", "Idle", "--max", 1, "--sandbox", "off", *agent)  # The agent stands in for the operator.
     assert "Idle" in project.read("mine.html")
     assert project.column("files_changed") == [0]
 
