@@ -10,7 +10,7 @@ from loopmode.agents.unattended import denial
 from loopmode.core import events
 
 _SANDBOX_REFUSALS = ("Read-only file system", "bwrap: ", "sandbox-exec: ")
-_IMMEDIATE_REFUSALS = (*_SANDBOX_REFUSALS, "Permission denied", "Operation not permitted")
+_IMMEDIATE_REFUSALS = (*_SANDBOX_REFUSALS, "Operation not permitted")  # The last is macOS's.
 _COMMAND_IN_SCRIPT = re.compile(r"""\bcmd["']?\s*:\s*(["'`])((?:\\.|(?!\1)[^\\])*)\1""", re.DOTALL)
 _FAILED = re.compile(r'^Script failed|"exit_code":[1-9]|exited with code [1-9]')
 _VARYING = re.compile(r'"(?:chunk_id|wall_time_seconds)":[^,]*,')

@@ -49,7 +49,6 @@ def test_a_permission_profile_keeps_its_deny_rules_and_still_lets_commits_throug
     agent.start("--max", 1)
 
     assert "Permission denied" in server.requests[1].text and "CANARY" not in server.requests[-1].text
-    assert "denied: cat private.txt" in agent.notices()
     assert "Inside" in agent.git("log", "--format=%s")
 
 
