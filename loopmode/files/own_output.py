@@ -39,7 +39,9 @@ def _at_the_end_of_pipes() -> set[str]:
     found: set[str] = set()
     pipes = {_target(_PROCESSES / f"self/fd/{descriptor}") for descriptor in (1, 2)}
     pipes = {pipe for pipe in pipes if pipe.startswith("pipe:")}
-    readers = {link.parent: _target(link) for link in _PROCESSES.glob("[0-9]*/fd/0")} if pipes else {}
+    # A glob would look into each folder, and fail if that process has just exited.
+    folders = [process / "fd" for process in _PROCESSES.iterdir() if process.name.isdigit()] if pipes else []
+    readers = {folder: _target(folder / "0") for folder in folders}
     while descriptors := next((folder for folder, source in readers.items() if source in pipes), None):
         del readers[descriptors]
         with suppress(OSError):
