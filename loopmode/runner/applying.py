@@ -38,7 +38,8 @@ def apply(layout: Layout, say: Say) -> None:
     with log.exclusive(current):
         if died(log.catch_up(current).state):  # Which puts back what its last turn tampered with.
             tidy_interrupted(current)
-        worktree = _existing_worktree(layout, log.catch_up(layout).state)
+        state = log.catch_up(layout).state
+        worktree = _existing_worktree(layout, state)
         contents = _read(layout, worktree)
         try:
             planned = plan_merge(layout.project, layout.site.store, contents.work)
@@ -54,6 +55,8 @@ def apply(layout: Layout, say: Say) -> None:
         with log.Log(layout, mask := masker(layout)) as writer:
             writer.notice(done)
         say(mask(plain(done)))
+        if state.turn and paths:
+            say(f"That includes iteration {state.turn.iteration}, which was stopped before its check.")
         if layout.archived and (said := remove_if_applied(layout)):
             say(plain(said))
         elif contents.unsaved:

@@ -13,15 +13,18 @@ from loopmode.core.errors import UsageError
 from loopmode.core.paths import Change, is_cache, is_note
 from loopmode.core.settings import Settings
 from loopmode.core.state import State
+from loopmode.files.capture import LARGE, LeftOut
 from loopmode.files.commits import Beginning
 from loopmode.files.git import GitError, Repository, SupervisedGit, user_git
 from loopmode.files.snapshots import EMPTY, Snapshots
+from loopmode.files.worktree import work_folder
 from loopmode.ship import messages
 from loopmode.ship.history import History, Step
 from loopmode.ship.messages import Message
 from loopmode.ship.selection import Rules, Why, replay
 from loopmode.ship.staging import SUBMODULE, Staging
 from loopmode.ship.users_commits import UsersCommits
+from loopmode.store.documents import Document
 from loopmode.store.layout import Layout
 
 Files = dict[str, str | None]  # Path -> entry.
@@ -36,6 +39,8 @@ class Shipment:
     changes: list[Change] = field(default_factory=list)
     left_out: dict[Why, list[str]] = field(default_factory=lambda: defaultdict(list))
     users: list[str] = field(default_factory=list)  # Had changes of the user's when the check ran.
+    too_large: list[str] = field(default_factory=list)  # For a snapshot, so nothing is known of their changes.
+    elsewhere: list[str] = field(default_factory=list)  # Changed outside the work folder. From the repository's top.
     with_secrets: list[str] = field(default_factory=list)  # Gained a line that looks like a secret.
 
 
@@ -57,7 +62,9 @@ class Shipper:
     def ship(self, *, squash_as: str | None) -> Shipment:
         """Write the commits. No ref leads to them yet."""
         self._require_ready()
-        shipment = Shipment()
+        withheld = Document(self.layout.site.left_out, LeftOut).read().noticed
+        shipment = Shipment(too_large=[path for path, why in withheld.items() if why == LARGE])
+        shipment.elsewhere = self._changed_elsewhere()
         with tempfile.TemporaryDirectory(prefix="loop-ship-") as scratch:
             staging = Staging(self.repository, self.beginning.head, self._snapshots, self.git, Path(scratch))
             by_step = self._select(staging, shipment)
@@ -65,6 +72,8 @@ class Shipper:
         return shipment
 
     def _require_ready(self) -> None:
+        if not self.history.first_tree:
+            raise UsageError("there is nothing to ship, since the run has not begun. `loop run` starts it.")
         if not self.history.is_whole:
             raise UsageError("some of this run's snapshots were lost, so its work cannot be told from yours. Use git.")
         base = self.beginning.head
@@ -76,6 +85,15 @@ class Shipper:
             raise UsageError(
                 "git does not know who you are. Set user.name and user.email with `git config`."
             ) from error
+
+    def _changed_elsewhere(self) -> list[str]:
+        """What differs from the base in the rest of the repository, of which there are no snapshots."""
+        folder, prefix = work_folder(self.layout, self.state), self.repository.prefix
+        worked_in = Repository.find(folder) if prefix and folder.is_dir() else None
+        if worked_in is None:
+            return []
+        changed = worked_in.uncommitted(self.git, everywhere=True) | worked_in.committed_since(self.beginning.head)
+        return sorted(path for path in changed if not (path.startswith(prefix) or is_cache(path)))
 
     def _select(self, staging: Staging, shipment: Shipment) -> dict[Step, Files]:
         """The files that each turn contributes. What is left out is noted in the shipment."""
@@ -101,7 +119,8 @@ class Shipper:
                 shipment.changes.append(Change(path, base, last))
             if self._gains_a_secret(base, versions):
                 shipment.with_secrets.append(path)
-        others = {*(path.removeprefix(prefix) for path in dirty), *self.history.changed_by_others()}
+        # A committed file that no snapshot has may only be large, or outside a sparse checkout.
+        others = {path for path in first if prefix + path in dirty} | self.history.changed_by_others()
         shipment.users = sorted(filter(self._is_users, others))
         return by_step
 

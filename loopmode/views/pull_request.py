@@ -10,6 +10,7 @@ from loopmode.core.records import Check, Iteration
 from loopmode.core.settings import Settings
 from loopmode.core.state import RUNNING, State, check_of
 from loopmode.core.text import count, head, one_line, plain
+from loopmode.files.capture import LARGE
 from loopmode.files.snapshots import Snapshots
 from loopmode.ship import diffs, messages
 from loopmode.ship.commits import Shipment
@@ -137,8 +138,6 @@ def _doubts(state: State, settings: Settings, required: list[specs.Spec]) -> Ite
         yield as_text(caveat[0].upper() + caveat[1:]) + "."
     if state.edited_tests:
         yield f"Existing tests or the goal file were edited: {_names(state.edited_tests)}."
-    if elsewhere := [path for path in state.doubtful if path.startswith("../")]:
-        yield f"Work outside the project's folder is left out: {_names(elsewhere)}."
     if state.leftovers.blocked is not None:
         yield f"The agent was blocked: {as_text(state.leftovers.blocked or 'it gave no reason')}"
     yield from (f"Not met: {as_text(spec.text)}" for spec in required if spec.is_open)
@@ -151,6 +150,10 @@ def _differences(shipment: Shipment) -> Iterator[str]:
     for why, paths in shipment.left_out.items():
         if why.value:
             yield f"Work on {_names(paths)} is left out: it {why.value}."
+    if shipment.elsewhere:
+        yield f"Changes outside the project's folder are left out: {_names(shipment.elsewhere)}."
+    if shipment.too_large:
+        yield f"Any changes to files {LARGE} are left out: {_names(shipment.too_large)}."
     if shipment.users:
         yield f"Changes that were not the run's are left out, and the check may need them: {_names(shipment.users)}."
 

@@ -95,3 +95,10 @@ def test_a_deleted_worktree_is_made_again_with_its_work(project):
 def test_a_run_in_place_has_nothing_to_apply(project):
     assert "in your files" in play(project, "touch a").stdout
     assert "already in your files" in project.loop("apply", code=2).stderr
+
+
+def test_a_worktree_that_points_at_the_repository_itself_is_not_removed(project):
+    play(project, "true", flags=WORKTREE)
+    (worktree_of(project) / ".git").write_text(f"gitdir: {project.path}/.git\n")
+    assert "removed" not in project.loop("end").stdout
+    assert project.git("log", "--format=%s") == "Add files\n"

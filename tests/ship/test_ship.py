@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.desk import contents
+from tests.support.desk import TOO_LARGE, contents
 from tests.support.shipping import files_on, play, subjects
 
 SCORE = ("--check", "sh check.sh")
@@ -120,9 +120,10 @@ def test_it_begins_where_the_run_began_in_a_subfolder_with_line_end_rules(projec
     project.commit()
     project.write("app/private", "mine\n")
     began = project.git("rev-parse", "HEAD")
-    work = r"printf 'two\r\n' >> a.txt; : > .gitignore; git commit -qam Own"
+    work = r"printf 'two\r\n' >> a.txt; : > .gitignore; git commit -qam Own; touch ../beside"
     play(project, work, cwd=project.path / "app")
-    project.loop("ship", "--branch", "night", cwd=project.path / "app")
+    text = project.loop("ship", "--branch", "night", cwd=project.path / "app").stdout
+    assert "outside the project's folder are left out: `beside`" in text
     assert project.git("rev-parse", "night^") == began
     assert project.git("diff", "main", "night") == ""
 
@@ -195,3 +196,13 @@ def test_bad_input_makes_no_branch(project):
     (project.path / "a").unlink()
     assert "nothing to ship" in project.loop("ship", code=2).stderr
     assert project.git("branch", "--format=%(refname:short) %(subject)") == "main Add files\ntaken Add files\n"
+
+
+def test_a_repository_without_a_commit_gets_a_first_one_and_a_large_file_is_named(project):
+    project.git("update-ref", "-d", "refs/heads/main")
+    project.loop("goal", "Work")
+    assert "has not begun" in project.loop("ship", code=2).stderr
+    assert "changed no file" in project.loop("diff", "all", "--stat").stderr
+    play(project, f"touch a; python -c \"open('big', 'w').truncate({TOO_LARGE})\"")
+    assert "over 50 MB are left out: `big`" in project.loop("ship", "--branch", "night").stdout
+    assert files_on(project, "night") == {"a": ""}

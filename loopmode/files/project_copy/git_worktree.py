@@ -67,7 +67,14 @@ class Worktree:
 
     @cached_property
     def _git_dir(self) -> Path:
-        return self.top / line(user_git(self.top, "rev-parse", "--git-dir"))
+        """The worktree's own git folder. It is deleted with the worktree, so it must be no other."""
+        named = worktree.git_folder_of(self.top)
+        if not (named and named.is_dir() and named.parent == self.checkout.common_dir / "worktrees"):
+            raise UsageError(
+                f"{self.top} is no longer a worktree of this repository. "
+                "Move it aside, and `loop resume` makes a new one with the run's files."
+            )
+        return named
 
     def ensure(self, is_stopping: Callable[[], bool]) -> None:
         """Make whatever is missing."""
@@ -90,7 +97,7 @@ class Worktree:
 
     def remove(self) -> None:
         """Delete the folder. The branch goes too, unless it has commits of its own."""
-        git_dir = self._git_dir if (self.top / ".git").is_file() else None
+        git_dir = self._git_dir if (self.top / ".git").exists() else None
         self.copy.delete()
         if git_dir:
             shutil.rmtree(git_dir, ignore_errors=True)
