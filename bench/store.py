@@ -43,7 +43,7 @@ def ignored(files=50_000):
             project.write(".gitignore", "data/\n")
             for index in range(number):
                 project.write(f"data/{index // 500}/{index}.json", f'{{"label": {index}}}\n')
-            first, each = run(project, "echo $$ > work.py", TURNS)
+            first, each = run(project, "echo $LOOP_ITERATION > work.py", TURNS)
             shutil.rmtree(project.path / "data", ignore_errors=True)
             project.loop("restore", 0, "--ignored", timeout=None)
             assert len(list(project.path.glob("data/*/*"))) == number
@@ -59,7 +59,7 @@ def database(turns=300, megabytes=40):
             opened.execute("CREATE TABLE t (value)")
             opened.executemany("INSERT INTO t VALUES (randomblob(1000))", [()] * (megabytes * 970))
         size = (project.path / "app.db").stat().st_size
-        _, each = run(project, f"python -c {shlex.quote(ADD_ROW)}; echo $$ > work.py", turns)
+        _, each = run(project, f"python -c {shlex.quote(ADD_ROW)}; echo $LOOP_ITERATION > work.py", turns)
         stored = disk_bytes((project.path / ".loop").resolve().parent)
         project.loop("restore", turns // 2)
         with closing(sqlite3.connect(project.path / "app.db")) as opened:

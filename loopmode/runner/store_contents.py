@@ -100,7 +100,7 @@ class StoreContents:
         state, site = log.catch_up(run).state, run.site
         records = [log.find_iteration(run.log, number) for number in _needed_iterations(state) if number]
         texts = [repr(held).encode() for held in (state, *records)]
-        texts += [file.read_bytes() for file in (site.protected, site.elsewhere, run.origin) if file.exists()]
+        texts += [file.read_bytes() for file in (*run.run.glob("*.json"), run.origin) if file.exists()]
         found = [id for text in texts for id in _ID.findall(text)]
         found += [id for line in log.lines(run.log) for id in _UNDO_POINT.findall(line)]
         return [*(id.decode() for id in found), *self._packs.indexed(site.index)]
