@@ -181,7 +181,9 @@ def plan(state: State, settings: Settings, now: float, lanes: Collection[Lane] =
     audits_a_failure = "audit" in due and state.check.check in ("fail", "error") and not state.failure
     is_rescue = "rescue" in due or (audits_a_failure and _has_rescuer(settings))
     role: Role = "verify" if "verify" in due else "rescue" if is_rescue else "run"
-    fallback = role != "rescue" and now < (state.fallback_until or 0)
+    failure_kind = state.failure.kind if state.failure else None
+    rescuer_cannot_review = role == "verify" and _has_rescuer(settings) and failure_kind == "fatal"
+    fallback = rescuer_cannot_review or (role != "rescue" and now < (state.fallback_until or 0))
     is_past_tasks = has_finished_tasks and not settings.has_end and state.tasks_review != "rejected"
     reasons = _in_order(due) or (("improve",) if is_past_tasks else ("continue",))
     return Plan(reasons, role, fallback)

@@ -266,3 +266,11 @@ def test_while_the_check_fails_the_audit_goes_to_the_rescue_model(status, role):
 def test_the_waits_grow_while_the_agent_is_blocked():
     run = Simulation()
     assert [run.turn(marker=BLOCKED).wait_seconds for _ in range(7)] == [0, 8, 32, 128, 512, 1800, 1800]
+
+
+def test_a_rescue_model_that_needs_a_person_does_not_hold_up_the_review():
+    run = Simulation(check("fail"), until_done=True, rescue_model="big")
+    run.work(check("pass"), doubtful=("a.cfg",))
+    assert (run.plan.role, run.plan.fallback) == ("verify", False)
+    run.fail(Failure("fatal", "No credit"))
+    assert (run.plan.role, run.plan.fallback) == ("verify", True)
