@@ -105,5 +105,5 @@ def _read(layout: Layout, worktree: Worktree) -> _Contents:
     tree, origin = workspace.snapshot(), layout.origin.read_text() if layout.origin.exists() else ""
     if not (origin and workspace.snapshots.can_show(origin, tree)):
         raise UsageError(f"the snapshot that the worktree began with was lost. Merge {worktree.folder} with git.")
-    stored = {worktree.checkout.prefix + change.path for change in workspace.changes(EMPTY, tree)}
+    stored = {worktree.checkout.prefix + change.path: change.new for change in workspace.changes(EMPTY, tree)}
     return _Contents(tree, work_in(workspace.changes(origin, tree), protected), unsaved_files(worktree, stored))

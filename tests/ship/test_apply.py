@@ -2,7 +2,7 @@
 
 import shutil
 
-from tests.support.desk import contents
+from tests.support.desk import TOO_LARGE, contents
 from tests.support.shipping import play, subjects, worktree_of
 
 WORKTREE = ("--worktree",)
@@ -69,6 +69,15 @@ def test_only_the_work_is_applied_and_an_ignored_result_keeps_the_worktree(proje
     assert "Not applied, being in no snapshot: model.bin" in project.loop("apply").stdout
     assert project.git("status", "--porcelain", "--ignored", "--", ":!.loop") == "?? a\n"
     assert "only it has model.bin" in project.loop("end").stdout
+
+
+def test_a_file_that_outgrew_the_snapshots_or_became_ignored_keeps_the_worktree(project):
+    project.write("table.csv", "a\n")
+    project.commit()
+    grow = f"python -c \"open('table.csv', 'a').truncate({TOO_LARGE})\""
+    play(project, "echo 1 > result", "echo result > .gitignore", f"echo 2 > result; {grow}", flags=WORKTREE)
+    assert "Not applied, being in no snapshot: result, table.csv" in project.loop("apply").stdout
+    assert "only it has result, table.csv" in project.loop("end").stdout
 
 
 def test_work_in_a_submodule_is_applied_and_is_named_by_ship(project):
