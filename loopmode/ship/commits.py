@@ -16,6 +16,7 @@ from loopmode.core.state import State
 from loopmode.files.capture import LARGE, LeftOut
 from loopmode.files.commits import Beginning
 from loopmode.files.git import GitError, Repository, SupervisedGit, user_git
+from loopmode.files.git_index import GitIndex
 from loopmode.files.snapshots import EMPTY, Snapshots
 from loopmode.files.worktree import work_folder
 from loopmode.ship import messages
@@ -134,9 +135,16 @@ class Shipper:
             committed=committed,
             submodules={path for path, entry in committed.items() if entry.startswith(SUBMODULE)},
             ignored=set(self.beginning.ignored),
+            ignored_since=self._ignored_since(),
             notes=self.settings.notes,
             no_work={*untracked_output, *stored_reference(self.layout.site).read().stuck},
         )
+
+    def _ignored_since(self) -> set[str]:
+        """The turns' files that the latest ignore rules match, and those of the start did not."""
+        index, history = GitIndex(self.layout.site, self.layout.project, self.repository, excluded=()), self.history
+        ignored = index.ignored_in(history.tree, history.edits())
+        return ignored - index.ignored_in(history.first_tree, ignored)
 
     def _is_users(self, path: str) -> bool:
         state = self.state

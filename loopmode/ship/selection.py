@@ -16,6 +16,7 @@ class Why(Enum):
     NO_WORK = ""
     SECRET = "may hold secrets"
     IGNORED = "was ignored when the run began"
+    IGNORED_SINCE = "has been ignored since it was made"
     SUBMODULE = "lies in a submodule, and has to be committed there"
     UNCOMMITTED = "cannot be told apart from changes that were not committed"
     LOST = "is no longer stored"
@@ -28,6 +29,7 @@ class Rules:
     committed: Collection[str]  # In the commit on which the run began.
     submodules: Collection[str]
     ignored: Collection[str]
+    ignored_since: Collection[str]  # Such as build output that was listed in `.gitignore` a turn late.
     notes: Collection[str]
     no_work: Collection[str]  # The check's own output, and protected files that could not be put back.
 
@@ -39,7 +41,9 @@ class Rules:
             return Why.SUBMODULE
         if is_new and is_secret(path):
             return Why.SECRET
-        return Why.IGNORED if is_new and any(place in self.ignored for place in places) else None
+        if is_new and any(place in self.ignored for place in places):
+            return Why.IGNORED
+        return Why.IGNORED_SINCE if is_new and path in self.ignored_since else None
 
 
 def replay(

@@ -206,3 +206,9 @@ def test_a_repository_without_a_commit_gets_a_first_one_and_a_large_file_is_name
     play(project, f"touch a; python -c \"open('big', 'w').truncate({TOO_LARGE})\"")
     assert "over 50 MB are left out: `big`" in project.loop("ship", "--branch", "night").stdout
     assert files_on(project, "night") == {"a": ""}
+
+
+def test_output_that_a_later_turn_ignores_is_in_no_commit(project):
+    play(project, "mkdir out; echo 1 > out/bundle.js; touch a", "echo out/ > .gitignore")
+    assert "`out/bundle.js` is left out: it has been ignored since" in project.loop("ship", "--branch", "night").stdout
+    assert project.git("log", "--format=", "--name-only", "main..night").split() == [".gitignore", "a"]
