@@ -116,7 +116,20 @@ def addressed(claim: Claim, tasks: Sequence[Spec], own: str | None) -> Claim:
     if re.fullmatch(r"S\d+", word):
         is_bare = not evidence and any(task.id == word for task in tasks)
         return replace(claim, text=f"{word} the agent said so") if is_bare else claim
-    said = words_of(claim.text)
-    named = [task for task in tasks if (task.label or "").upper() == word or _is_annotated(said, words_of(task.text))]
+    named = [task for task in tasks if _names(claim, task)]
     meant = min(named, key=lambda task: (-len(task.text), task.id != own)).id if named else own
     return replace(claim, text=f"{meant} {claim.text or 'the agent said so'}") if meant else claim
+
+
+def _names(claim: Claim, task: Spec) -> bool:
+    """Whether a claim begins with a task's label or text.
+
+    A number or a single word has to be set off from the rest: "3 tests pass" names no story 3.
+    """
+    label, said = task.label or "", words_of(claim.text)
+    if label and not label.isdigit() and split_claim(claim)[0] == label.upper():
+        return True
+    return any(
+        _is_annotated(said, name) if " " in name else re.match(rf"{re.escape(name)}(?:$|[:,;.]\s|\s[-–—(])", said)
+        for name in filter(None, (words_of(task.text), words_of(label)))
+    )

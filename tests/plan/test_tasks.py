@@ -3,7 +3,7 @@ import pytest
 from loopmode.core.records import Claim
 from loopmode.plan.checklist import read_checklist
 from loopmode.plan.tasks import addressed, follow, next_task, tasks_of
-from loopmode.specs.specs import Specs
+from loopmode.specs.specs import Spec, Specs
 
 
 def edited(book, editor, *lines):
@@ -47,3 +47,25 @@ def test_the_choice_goes_by_order_setbacks_and_what_is_taken(book):
 )
 def test_a_claim_means_the_task_that_it_names_or_else_its_own(book, said, meant):
     assert addressed(Claim("SPEC_MET", said), tasks_of(book), "S1").text.startswith(f"{meant} ")
+
+
+@pytest.mark.parametrize(
+    ("said", "meant"),
+    [
+        ("", "S2"),
+        ("test passes", "S2"),
+        ("3 tests pass", "S2"),
+        ("3: tested", "S3"),
+        ("us-1 ok", "S1"),
+        ("Add search is in", "S3"),
+    ],
+)
+def test_evidence_that_begins_like_another_task_does_not_close_it(said, meant):
+    tasks = [
+        Spec("S1", "Add the longest task", label="US-1"),
+        Spec("S2", "Add fines"),
+        Spec("S3", "Add search", label="3"),
+        Spec("S4", "Test"),
+        Spec("S5", "Add another long task"),
+    ]
+    assert addressed(Claim("SPEC_MET", said), tasks, "S2").text.startswith(f"{meant} ")
