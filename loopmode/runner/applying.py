@@ -8,6 +8,7 @@ from loopmode.core.errors import UsageError
 from loopmode.core.paths import Change
 from loopmode.core.state import State, died
 from loopmode.core.text import count, plain, some
+from loopmode.files.checkout import entry_on_disk
 from loopmode.files.project_copy.git_worktree import Worktree
 from loopmode.files.snapshots import EMPTY, Snapshots
 from loopmode.files.workspace import Workspace
@@ -15,6 +16,7 @@ from loopmode.files.worktree import worktree_folder
 from loopmode.runner.stopping import tidy_interrupted
 from loopmode.secrets.sources import masker
 from loopmode.ship.apply import Conflict, carry_out, plan_merge, work_in
+from loopmode.ship.history import read_history
 from loopmode.ship.leftovers import unsaved_files
 from loopmode.store import config, log
 from loopmode.store.layout import Layout
@@ -51,7 +53,7 @@ def apply(layout: Layout, say: Say) -> None:
         carry_out(layout.project, Snapshots(layout.site.store), planned)
         layout.origin.write_text(contents.tree)
         paths = [change.path for change in planned]
-        done = f"Applied {count(len(paths), 'file')}: {some(paths)}" if paths else "Your files already hold the work."
+        done = _outcome(paths, _undone(layout, state))
         with log.Log(layout, mask := masker(layout)) as writer:
             writer.notice(done)
         say(mask(plain(done)))
@@ -63,6 +65,19 @@ def apply(layout: Layout, say: Say) -> None:
             say(
                 mask(plain(f"Not applied, being in no snapshot: {some(contents.unsaved)}. They are in {worktree.top}."))
             )
+
+
+def _undone(layout: Layout, state: State) -> list[str]:
+    """The files that the turns changed, and that the checkout has as they were before, as after a `git reset`."""
+    changes = work_in(read_history(layout, state).changes(), protected={})
+    return [change.path for change in changes if entry_on_disk(layout.project, change.path) == change.old]
+
+
+def _outcome(applied: list[str], undone: list[str]) -> str:
+    said = [f"Applied {count(len(applied), 'file')}: {some(applied)}"] if applied else []
+    if undone:
+        said.append(f"Not applied again, since you undid it: the work on {some(undone)}. `loop ship` still has it.")
+    return "\n".join(said) or "Your files already hold the work."
 
 
 def remove_if_applied(layout: Layout) -> str | None:

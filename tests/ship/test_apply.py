@@ -34,6 +34,15 @@ def test_work_is_merged_with_the_users_edits_and_then_the_worktree_goes(project)
     assert subjects(project, "night") == ["Turn 1"]
 
 
+def test_a_second_apply_names_the_work_that_the_user_undid(project):
+    play(project, "echo agent > README.md; touch a", flags=WORKTREE)
+    project.loop("apply")
+    assert project.loop("apply").stdout == "Your files already hold the work.\n"
+    project.git("checkout", "README.md")
+    assert "since you undid it: the work on README.md." in project.loop("apply").stdout
+    assert project.read("README.md") == "A project.\n"
+
+
 def test_a_conflict_changes_nothing_and_keeps_the_worktree(project):
     play(project, "echo agent > README.md; touch a; mkdir b; touch b/c", flags=WORKTREE)
     folder = worktree_of(project)
