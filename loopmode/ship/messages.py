@@ -14,6 +14,8 @@ TURNS_LISTED = 20
 _CLOSES = re.compile(r"(?i)\b(clos(?:e|es|ed)|fix(?:es|ed)?|resolv(?:e|es|ed))(:?\s+)(?=\S*(?:#|/issues/|GH-)\d)")
 _TRAILER = re.compile(r"(?im)^(?=[\w-]+-by:|skip-checks:|---|diff -|Index: )")
 _SKIPS_CI = re.compile(r"(?i)\[((?:skip|no) (?:ci|actions)|(?:ci|actions) skip)\]")
+# The prompt asks a reply to end with what is next, which is no part of a commit.
+_WHAT_IS_NEXT = re.compile(r"(?ims)^[#*_ -]*(?:what(?:'s| is) )?next(?: steps?| up| task)?[*_]*(?::|$).*?(?:\S\n\n|\Z)")
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,9 @@ def message_of(steps: Sequence[Step]) -> Message:
         return Message("Add the goal and its check", "", "")
     if len(steps) == 1:
         subject = _subject(last) or last.task or f"Work on the goal in iteration {last.iteration}"
-        return _message(subject, _without_subject(without_markers(last.reply), shortened(subject)), steps)
+        return _message(subject, _details(last.reply, shortened(subject)), steps)
     listed = "\n".join(dict.fromkeys(f"- {shortened(it)}" for it in map(_subject, steps[-TURNS_LISTED:]) if it))
-    details = _without_subject(without_markers(last.reply), shortened(_subject(last)))
+    details = _details(last.reply, shortened(_subject(last)))
     return _message(first.task or "", f"{listed}\n\n{details.strip()}", steps)
 
 
@@ -63,9 +65,11 @@ def _subject(step: Step) -> str:
     return step.subject or ("" if step.reply.startswith("…") else subject_of(step.reply))
 
 
-def _without_subject(reply: str, subject: str) -> str:
-    first_line, _, rest = reply.partition("\n")
-    return rest if subject_of(first_line) == subject else reply
+def _details(reply: str, subject: str) -> str:
+    """A reply without its subject, its markers and its plans."""
+    first_line, _, rest = without_markers(reply).partition("\n")
+    rest = _WHAT_IS_NEXT.sub("", rest)
+    return rest if subject_of(first_line) == subject else f"{first_line}\n{rest}"
 
 
 def _message(subject: str, body: str, steps: Sequence[Step]) -> Message:

@@ -31,6 +31,12 @@ def test_turns_on_one_task_share_a_commit_that_is_named_after_it():
     ]
 
 
+@pytest.mark.parametrize("plans", ["Next: fines,\nthen search.", "**Next steps:** fines", "## What's next\n\n- Fines"])
+def test_a_commit_does_not_say_what_the_agent_will_do_next(plans):
+    reply = f"Add loans\n\nNext to each book is its date.\n\n{plans}\n\nAll tests pass."
+    assert messages.message_of([Step(1, 1, 0, reply=reply)]).body == "Next to each book is its date.\n\nAll tests pass."
+
+
 def test_a_long_first_line_is_cut_in_the_subject_and_whole_in_the_body():
     reply = "Rewrote the parser. " + "It now reads every file. " * 4
     message = messages.message_of([Step(1, 1, 0, reply=reply)])
