@@ -19,8 +19,9 @@ from loopmode.files.git import GitError, Repository, SupervisedGit, user_git
 from loopmode.files.git_index import GitIndex
 from loopmode.files.snapshots import EMPTY, Snapshots
 from loopmode.files.worktree import work_folder
+from loopmode.plan.file import all_ticked
 from loopmode.ship import messages
-from loopmode.ship.history import History, Step
+from loopmode.ship.history import Edit, History, Step
 from loopmode.ship.messages import Message
 from loopmode.ship.selection import Rules, Why, replay
 from loopmode.ship.staging import SUBMODULE, Staging
@@ -114,7 +115,7 @@ class Shipper:
             versions, why = replay(edits[path], base, self._snapshots, partial(users_commits.hold, path))
             for step, entry in versions.items():
                 by_step[step][prefix + path] = entry
-            if why:
+            if why and not self._are_only_ticks(path, edits[path]):
                 shipment.left_out[why].append(path)
             if (last := [base, *versions.values()][-1]) != base:
                 shipment.changes.append(Change(path, base, last))
@@ -145,6 +146,14 @@ class Shipper:
         index, history = GitIndex(self.layout.site, self.layout.project, self.repository, excluded=()), self.history
         ignored = index.ignored_in(history.tree, history.edits())
         return ignored - index.ignored_in(history.first_tree, ignored)
+
+    def _are_only_ticks(self, path: str, edits: list[Edit]) -> bool:
+        """Whether these edits only tick the goal file, so that nobody will miss them."""
+
+        def ticked(entry: str | None) -> str:
+            return all_ticked(path, self._snapshots.read_text(entry))
+
+        return path == os.path.normpath(self.settings.file) and all(ticked(it.old) == ticked(it.new) for it in edits)
 
     def _is_users(self, path: str) -> bool:
         state = self.state
