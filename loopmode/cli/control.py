@@ -30,9 +30,13 @@ def finish() -> None:
     """Stop after this iteration."""
     from loopmode.runner import control
     from loopmode.store.inbox import Request
+    from loopmode.views.status import place_of_work
 
-    is_running = control.request(_operator_layout("`loop finish`"), Request("finish"))
+    layout = _operator_layout("`loop finish`")
+    is_running = control.request(layout, Request("finish"))
     print("The run will stop after this iteration." if is_running else NOT_RUNNING)
+    if is_running and (place := place_of_work(layout)):
+        print(f"The work is {place}")
 
 
 def end() -> None:

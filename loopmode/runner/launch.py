@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loopmode.core.errors import UsageError
 from loopmode.core.settings import AGENT_FLAGS, parse_settings
-from loopmode.core.text import count
+from loopmode.core.text import count, plain
 from loopmode.files.worktree import work_folder
 from loopmode.plan.file import read_plan
 from loopmode.plan.task_list import coming_tasks, counted
@@ -19,6 +19,7 @@ from loopmode.steering.queue_file import stored_queue
 from loopmode.store import config, log
 from loopmode.store.layout import Layout
 from loopmode.views.console import Console
+from loopmode.views.status import place_of_work
 
 WHAT_DONE_MEANS = {"check", "target", "until_done", "score_regex", "minimize"}
 NOT_FOR_PREPARING = (
@@ -65,7 +66,10 @@ def _nothing_left(layout: Layout) -> str | None:
     if counted(coming_tasks(layout, goal_file.as_plan(layout, state.goal, path, masker(layout)))).has_open:
         return None
     if not (rows := goals.waiting_messages(layout)):
-        return "This goal is already complete. Give a new one, a follow-up, or flags such as a higher --target."
+        said = "This goal is already complete. Give a new one, a follow-up, or flags such as a higher --target."
+        if state.tasks.total:
+            said += plain(f" A new task in {path} reopens it too.")
+        return f"{said}\nThe work is {place}" if (place := place_of_work(layout)) else said
     if stored_queue(layout).read().paused:
         return f"This goal is complete, and its queue is paused. `loop queue resume` frees {count(len(rows), 'row')}."
     return None

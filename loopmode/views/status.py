@@ -132,9 +132,10 @@ def _worktree(layout: Layout, state: State) -> str | None:
 
 
 def place_of_work(layout: Layout) -> str:
-    """Where a run's work is, in words. Empty before its first iteration."""
+    """Where a run's work is, in words. Empty before its first turn."""
     state = log.read_state(layout)
-    return words.where_the_work_is(_worktree(layout, state), layout.archived) if state.iteration else ""
+    has_work = state.iteration or state.turn
+    return words.where_the_work_is(_worktree(layout, state), layout.archived) if has_work else ""
 
 
 def to_fields(status: Status) -> dict[str, Any]:

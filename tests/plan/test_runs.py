@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.project import wait_for
+
 PLAN = "# Shelf\n\n- [x] Add books\n- [ ] Add loans\n- [ ] Add fines\n"
 DO = {"sh": 'echo "$LOOP_TASK" > "part$TURN.py"', "say": "Did part {turn}.\nSPEC_MET: tested"}
 APPROVE = {"say": "LOOP_DONE: checked"}
@@ -85,3 +87,23 @@ def test_preparing_from_a_plan_needs_no_goal(project):
     project.loop("prepare", "--from", "PLAN.md", *project.agent(written))
     assert "Add fines" in project.prompts()[0] and project.read("PLAN.md") == PLAN
     assert project.status()["tasks"] == {"done": 0, "total": 1}
+
+
+def test_finish_and_a_completed_run_say_where_a_worktrees_work_and_plan_are(project):
+    released = project.base / "released"
+    waiting = DO | {"sh": f"until [ -e {released} ]; do sleep 0.1; done; touch a"}
+    runner = project.spawn("start", "PLAN.md", "--worktree", "--until-done", *project.agent(waiting, DO, APPROVE))
+    wait_for(project.turns)
+    folder = project.status()["worktree"]
+    assert f"The work is in {folder}." in project.loop("finish").stdout
+    released.touch()
+    runner.wait(60)
+    project.loop("resume")
+    said = project.loop("resume").stdout
+    assert f"The work is in {folder}." in said and f"A new task in {folder}/PLAN.md" in said
+
+
+def test_a_plan_ships_as_a_commit_for_each_task_and_its_uncommitted_file_needs_nobody(project):
+    project.loop("start", "PLAN.md", "--until-done", *project.agent(DO, DO, APPROVE))
+    assert "Nothing was flagged." in project.loop("ship", "--branch", "night").stdout
+    assert project.git("log", "--format=", "--name-only", "main..night").split() == ["part2.py", "part1.py"]
