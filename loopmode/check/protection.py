@@ -18,7 +18,7 @@ from loopmode.store.documents import Document, read_text
 from loopmode.store.layout import SitePaths
 
 SCRIPT_BYTES = 200_000  # What a larger script starts is not looked for.
-SPARE_COPY_BYTES = 4_000_000  # Kept in memory, for an agent that deletes `.loop/` as well.
+SPARE_COPY_BYTES = 4_000_000  # Kept in memory, for an agent that deletes the run's data as well.
 
 
 @dataclass

@@ -73,7 +73,7 @@ def restore(
 
 
 def prune(
-    yes: Annotated[bool, typer.Option("--yes", help="Also delete the runs of projects that are gone.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Also delete what may be an only copy.")] = False,
 ) -> None:
     """Delete this project's archived runs, and list the runs of projects that are gone."""
     from loopmode.core.text import count, plain
@@ -81,16 +81,25 @@ def prune(
     from loopmode.store.layout import Layout
 
     operator_only("`loop prune`")
-    runs, freed = pruning.prune_archive(Layout.find())
-    print(f"Deleted {count(runs, 'archived run')}, and freed {_size(freed)}." if runs else "No archived runs here.")
+    layout = Layout.find()
+    spared = [] if yes else pruning.only_copies(layout)
+    runs, freed = pruning.prune_archive(layout, [it.run for it in spared])
+    if runs or not spared:
+        print(f"Deleted {count(runs, 'archived run')}, and freed {_size(freed)}." if runs else "No archived runs here.")
+    for it in spared:
+        print(plain(f"Kept {it.run.archived}, which may hold the only copy of {it.what}. `--yes` deletes it."))
     orphans = pruning.orphans()
     for orphan in orphans:
-        what = "Deleted the runs of" if yes and pruning.delete(orphan) else "Gone:"
+        what = "Gone:" if orphan.is_deleted else "Moved or out of reach, and kept:"
+        if yes and orphan.is_deleted and pruning.delete(orphan):
+            what = "Deleted the runs of"
         print(plain(f"{what} {orphan.project} ({_size(orphan.size)} in {orphan.data})"))
-    if orphans and not yes:
+    if not all(orphan.is_deleted for orphan in orphans):
+        print("Run `loop status` in a project that you moved. If it is gone for good, delete that folder yourself.")
+    if any(orphan.is_deleted for orphan in orphans) and not yes:
         print(
-            "That may be the only copy: `loop restore`, in a new folder of the same name, brings a project back. "
-            "If you moved one, run `loop status` in it. `loop prune --yes` deletes the rest."
+            "What is gone may have no other copy: `loop restore`, in a new folder of the same name, brings a project "
+            "back. If you moved one to another disk, run `loop status` in it. `loop prune --yes` deletes the rest."
         )
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 NOTES = ("PROGRESS.md", "IMPROVEMENTS.md", "ASSUMPTIONS.md", "progress.txt", "results.tsv")
+CLOCK_TICK_NS = 20_000_000  # Two changes this close together may leave a file with the same time.
 TEMPORARY_PREFIX = ".loop-tmp-"
 
 # Each of these matches one part of a path, and means the same to git's ignore rules as to `fnmatch`.

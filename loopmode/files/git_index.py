@@ -33,7 +33,7 @@ _PLACEHOLDER = ".loop-placeholder"
 class GitIndex:
     """The index of one work folder, to which paths are relative. Every method but `ignored_in` needs `locked`."""
 
-    _last: int | None = None  # The index of the last tree, held open: that outlasts the deletion of `.loop/`.
+    _last: int | None = None  # The index of the last tree, held open: that outlasts the store's deletion.
 
     def __init__(self, paths: SitePaths, folder: Path, repository: Repository | None, excluded: Sequence[str]) -> None:
         self.file = paths.index

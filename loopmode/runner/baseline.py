@@ -29,7 +29,8 @@ def take_baseline(run: Run) -> str:
     """Run the check before the first turn, and return the snapshot that it leaves."""
     if run.commits:
         run.commits.note_uncommitted()
-    first = run.site.checker.check(run.settings, 0)
+    with run.safeguards.around_check():
+        first = run.site.checker.check(run.settings, 0)
     transcribe_check(run, 0, first)
     _require_usable(first.check, run.settings)
     readings = Readings(run, 0, first.tree)
@@ -109,7 +110,8 @@ def _measure_best(run: Run, first: CheckRun) -> str:
 
 
 def _check_between_turns(run: Run, tree: str) -> CheckRun:
-    result = run.site.checker.check(run.settings, run.state.iteration + 1, tree)
+    with run.safeguards.around_check():
+        result = run.site.checker.check(run.settings, run.state.iteration + 1, tree)
     transcribe_check(run, run.state.iteration + 1, result)
     return result
 

@@ -14,6 +14,7 @@ from loopmode.store import config, inbox, log
 from loopmode.store.layout import Layout
 
 POLL_SECONDS = 0.05
+RELOAD_SECONDS = 120
 
 
 def request(layout: Layout, wanted: inbox.Request) -> bool:
@@ -40,7 +41,10 @@ def reload(layout: Layout, *, only_settings: bool = False) -> str | None:
     config.load_settings(layout)
     offset = layout.log.stat().st_size
     inbox.post(layout, inbox.Request("reload", "settings" if only_settings else ""))
+    deadline = time.monotonic() + RELOAD_SECONDS
     while layout.has_runner():
+        if time.monotonic() > deadline:
+            raise UsageError("the runner does not answer, and may be suspended. It will reload when it goes on.")
         for entry, _ in log.entries_from(layout.log, offset, "reload"):
             if isinstance(entry.record, Reload):
                 if entry.record.refused:

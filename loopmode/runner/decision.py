@@ -59,6 +59,7 @@ def _count_iteration(run: Run, turn: TurnStart, end: TurnEnd, current: str | Non
     end_swap(run)
     if run.state.check_downs:  # Nothing has run during the wait, so any edit is the operator's.
         run.site.checker.protection.refresh(settings)
+        run.safeguards.take_operators_changes()
     agent = run.roles.for_turn(turn.role, fallback=turn.fallback)
     job = Job(start=turn, agent=agent, settings=settings, verify=specs.verify_commands(run.layout))
     result = judge(job, run.site, end, current)

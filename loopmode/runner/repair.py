@@ -27,6 +27,7 @@ def repair(run: Run) -> None:
     """Make again whatever is missing."""
     if not run.layout.project.is_dir():
         _refuse_if_moved(run)
+    run.safeguards.require_own_folder()
     run.layout.create()
     if not run.log.is_deleted():
         return

@@ -12,7 +12,8 @@ from loopmode.core.state import State, died, last_tree
 from loopmode.core.text import count, plain, some
 from loopmode.files.backup import deleted_folder, refs
 from loopmode.files.backup.catalog import UNFILED, Span, stored_catalog
-from loopmode.files.backup.restoring import BroughtBack
+from loopmode.files.backup.repository import Look
+from loopmode.files.backup.restoring import BroughtBack, release_links
 from loopmode.files.commits import note_restored
 from loopmode.files.git import require_git
 from loopmode.files.snapshots import EMPTY, ID_DIGITS
@@ -48,30 +49,35 @@ def restore_missing(layout: Layout, say: Say) -> None:
     """Bring back whatever the work folder has lost since the run last saw it, and change nothing that is there."""
     require_git()
     with log.exclusive(Layout(layout.project)):
-        had_died = _tidy_if_died(layout)
+        had_died = _tidy_if_died(layout, say)
         with _writing(layout, say) as (writer, notice):
             folder = work_folder(layout, writer.state).resolve()
-            was_destroyed = deleted_folder.put_back_repository(layout.site, notice)
+            is_repaired = _put_back_repository(layout, writer.state, notice)
+            git_dir = deleted_folder.repository_of(layout.site)
+            if made := refs.bring_back_missing(layout.site, git_dir) if git_dir else []:
+                notice(f"Brought back {some([ref.describe() for ref in made])}.")
             if paths := deleted_folder.put_back_missing(layout.site, folder, _last_seen(layout, writer.state), notice):
                 notice(f"Brought back {count(len(paths), 'missing file')}: {some(paths)}")
-            elif not (was_destroyed or had_died):
+            elif not (is_repaired or made or had_died):
                 say("Nothing is missing. To go back, name an iteration, as in `loop restore 3` or `loop restore best`.")
+            release_links(layout.site, folder)
 
 
 def restore(layout: Layout, name: str, part: Part, say: Say) -> None:
     """Bring back the files of an iteration, of the best one, or of a snapshot that is named by its id."""
     with log.exclusive(Layout(layout.project)):
         wanted = target(layout, log.catch_up(layout).state, name)
-        _tidy_if_died(layout)
+        _tidy_if_died(layout, say)
         with _writing(layout, say) as (writer, notice):
             folder, settings = work_folder(layout, writer.state), config.load_settings(layout)
             if folder != layout.project and not folder.is_dir():
                 raise UsageError(f"the run's worktree {folder} is gone. `loop resume` makes it again.")
             folder.mkdir(parents=True, exist_ok=True)
-            deleted_folder.put_back_repository(layout.site, notice)
+            _put_back_repository(layout, writer.state, notice)
             workspace = Workspace(layout.site, folder, lambda: settings, notice=notice)
             protection = Protection(workspace)  # Which has ignored files that are protected stored as well.
             done = _restore_files(layout, workspace, wanted, part)
+            release_links(layout.site, workspace.folder)
             if not _restore_refs(workspace, wanted, part) and done is None:
                 say(f"The files{'' if part.is_all else ' that you named'} are already those of {wanted.label}.")
             if protected := sorted(set(done or ()).intersection(protection.paths())):
@@ -89,13 +95,29 @@ def _last_seen(layout: Layout, state: State) -> str:
         return latest.tree if latest and latest == catalog.latest(iteration=UNFILED) else last_tree(state)
 
 
-def _tidy_if_died(layout: Layout) -> bool:
+def _put_back_repository(layout: Layout, state: State, notice: Say) -> bool:
+    """Says whether anything was put back."""
+    return deleted_folder.review_repository(layout.site, Look("restore", state.iteration + 1), notice).is_repaired
+
+
+def _tidy_if_died(layout: Layout, say: Say) -> bool:
     """Record the last turn of a runner that died, or the restore would be taken for that turn's work."""
     current = Layout(layout.project)
-    has_died = died(log.catch_up(current).state)
-    if has_died:
-        tidy_interrupted(current)
-    return has_died
+    state = log.catch_up(current).state
+    if not died(state):
+        return False
+    messages: list[str] = []  # Logged last, since the log's last line dates the crash.
+    if current.made_again.exists() or not current.project.is_dir():
+        _put_back_repository(current, state, messages.append)
+        folder = work_folder(current, state).resolve()
+        if paths := deleted_folder.put_back_missing(current.site, folder, last_tree(state), messages.append):
+            messages.append(f"Brought back {count(len(paths), 'missing file')}: {some(paths)}")
+        current.create()
+    tidy_interrupted(current)
+    with _writing(current, say) as (_, notice):
+        for message in messages:
+            notice(message)
+    return True
 
 
 @contextmanager

@@ -20,8 +20,9 @@ from loopmode.notify.send import Alerts
 from loopmode.process.commands import Commands
 from loopmode.process.spawn import Spawner, kill_leftovers
 from loopmode.runner.checkpoint_writer import Checkpoints
+from loopmode.runner.folder_repair import repair_after_crash
 from loopmode.runner.requests import Requests
-from loopmode.runner.safeguards import Safeguards, repair_after_crash
+from loopmode.runner.safeguards import Safeguards
 from loopmode.runner.worktree_opening import open_worktree
 from loopmode.sandbox.outbox_server import OutboxServer
 from loopmode.sandbox.sandbox import Sandbox
@@ -131,7 +132,7 @@ def open_run(layout: Layout, settings: Settings, display: Display | None = None)
         git = SupervisedGit(site.commands, site.environment.inherited, lambda: configuration.settings.tool_timeout)
         repository = site.workspace.repository
         commits = Commits(site.workspace, repository, git) if repository else None
-        safeguards = Safeguards(layout, log, site, commits, git, configuration.current, mask)
+        safeguards = Safeguards(layout, log, site, commits, git, configuration.current, mask, sandbox)
         stack.callback(safeguards.close)
 
         transcripts = Transcripts(layout, configuration.current, mask, counted=log.state.iteration, notice=log.notice)

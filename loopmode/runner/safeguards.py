@@ -3,30 +3,29 @@
 import os
 import shutil
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from loopmode.attempt.site import Site
-from loopmode.core.errors import Stopped
-from loopmode.core.paths import is_own
+from loopmode.core.errors import Stopped, UsageError
 from loopmode.core.records import TurnStart
 from loopmode.core.settings import Settings
 from loopmode.core.state import last_tree
-from loopmode.core.text import count, some
-from loopmode.files.backup import deleted_folder, restoring
-from loopmode.files.backup.files import SMALL_FILE_BYTES
-from loopmode.files.backup.mirror import original_of
-from loopmode.files.backup.repository import RepositoryBackup
-from loopmode.files.commits import Commits, stored_beginning
+from loopmode.core.text import some
+from loopmode.files.backup import restoring
+from loopmode.files.backup.repository import Look, RepositoryBackup
+from loopmode.files.commits import Commits
 from loopmode.files.elsewhere import note_elsewhere
 from loopmode.files.git import GitError, SupervisedGit
-from loopmode.files.worktree import work_folder
 from loopmode.prompt import goal_file
+from loopmode.runner import folder_repair
+from loopmode.runner.folder_repair import HeldFolder
 from loopmode.runner.loss_notices import LossNotices
 from loopmode.runner.store_limit import MB, StoreLimit
+from loopmode.sandbox.sandbox import Sandbox
 from loopmode.secrets import sources
 from loopmode.secrets.masker import Masker
+from loopmode.store.config import given_paths
 from loopmode.store.layout import Layout
 from loopmode.store.log import Log
 
@@ -43,15 +42,17 @@ class Safeguards:
         git: SupervisedGit,
         settings: Callable[[], Settings],
         mask: Masker,
+        sandbox: Sandbox,
     ) -> None:
         self._layout, self._log, self._site, self._commits, self._git = layout, log, site, commits, git
-        self._settings, self._mask, self._workspace = settings, mask, site.workspace
+        self._settings, self._mask, self._workspace, self._sandbox = settings, mask, site.workspace, sandbox
         self._paths, self._folder, self._notice = site.workspace.paths, site.workspace.folder, log.notice
         is_stopping, repository = site.commands.is_stopping, site.workspace.repository
         self._files = site.workspace.open_backup(is_stopping)
         self._repository = RepositoryBackup(self._paths, repository.common_dir, log.notice) if repository else None
         self.store_limit = StoreLimit(layout, settings, added=self._added, notice=log.notice, is_stopping=is_stopping)
-        self._held_folder = os.open(self._folder, os.O_RDONLY)  # Tells a folder that was deleted from a moved one.
+        self._held = [HeldFolder(folder) for folder in dict.fromkeys((self._folder, layout.project.resolve()))]
+        self._names: set[str] = set()  # At the folder's top, before the turn.
         self._notices = LossNotices(site.workspace, git)
         self._goal_problem: str | None = None
         self._has_begun = False
@@ -63,7 +64,18 @@ class Safeguards:
 
     def close(self) -> None:
         self._files.close()
-        os.close(self._held_folder)
+        restoring.release_links(self._paths, self._folder)
+        for held in self._held:
+            held.close()
+
+    def require_own_folder(self) -> None:
+        """Refuse to go on in a folder that was put in the place of the run's, while that lives on elsewhere."""
+        for held in self._held:
+            if held.is_moved and held.path.is_dir():
+                raise UsageError(
+                    f"{held.path} was moved, and another folder is in its place, which is left as it is. "
+                    "Move it back, or run `loop stop` and `loop resume` where it is now."
+                )
 
     def begin(self) -> None:
         """Make the first backup, and say what it cannot hold. What fails here is tried again before the turn."""
@@ -72,16 +84,17 @@ class Safeguards:
         iteration = state.turn.iteration if state.turn else state.iteration
         with suppress(Stopped, OSError):
             room = min(self._settings().store_mb * MB / 2, shutil.disk_usage(self._layout.data).free / 4)
-            if self._repository and not self._repository.begin(room):
+            if self._repository and not self._repository.fits(room):
                 self._repository = None
                 self._notice("The git repository is not backed up: it cannot be linked, and is too large to copy.")
+            self.take_operators_changes()
             self._has_begun = True
             self._keep_goal_file()
             self._take_files(self._site.snapshot(), iteration, after_turn=is_cut_off)
             if not self._files.can_keep_large_files():
                 self._notice(
-                    f"Only small ignored files (up to {SMALL_FILE_BYTES // MB} MB each) are backed up, since files "
-                    f"here can be neither cloned nor linked into {self._layout.data}. To keep them all, set "
+                    "Ignored files are backed up only while they fit an eighth of store_mb, since files here can be "
+                    f"neither cloned nor linked into {self._layout.data}. To keep them all, set "
                     "XDG_STATE_HOME to a folder on the project's file system before the project's first run."
                 )
 
@@ -90,6 +103,7 @@ class Safeguards:
         is_quick = start.before == tree and time.monotonic() - ended_at < FRESH_SECONDS
         if settings.check or settings.commit or not is_quick:  # Or else nothing has run since the last backup.
             self._back_up(start.before)
+        self._names = folder_repair.names_in(self._folder)
         if self._commits and (repository := self._workspace.repository):
             self._head, self._branch = repository.head(), repository.branch()
             with suppress(GitError):
@@ -101,25 +115,42 @@ class Safeguards:
 
     def end(self) -> None:
         """Back up what the last check and commit have left."""
-        if self._has_begun and self._log.state.turn is None and self._folder.is_dir():
+        if self._has_begun and self._log.state.turn is None and all(held.is_in_place for held in self._held):
             with suppress(Stopped, OSError):
                 self._back_up(self._log.state.tree or self._site.snapshot())
+
+    def take_operators_changes(self) -> None:
+        """Back up the folder's repository as it is, after a time in which no turn or check ran."""
+        for held in self._held:
+            held.hold_again()
+        if self._repository:
+            self._repository.review(Look("idle", self._log.state.iteration + 1))
+
+    @contextmanager
+    def around_check(self) -> Iterator[None]:
+        """Put back what a check that is no part of an iteration does to the repository."""
+        self.take_operators_changes()
+        yield
+        if all(held.is_in_place for held in self._held) and self._review_repository(self._log.state.iteration + 1):
+            self._site.standby.discard()
 
     def repair_folder(self) -> None:
         """Put back a repository, hooks or a whole folder that the open turn or its check has destroyed."""
         turn = self._log.state.turn
-        is_deleted = not os.fstat(self._held_folder).st_nlink
-        if turn is None or not (is_deleted or self._folder.is_dir()):
+        if turn is None or any(held.is_moved for held in self._held):
+            return
+        is_deleted = not self._held[0].is_in_place
+        if any(held.holds_another_project() for held in self._held):
+            self.take_operators_changes()
+            self._site.standby.discard()
             return
         is_destroyed = self._review_repository(turn.iteration)
-        is_emptied = is_deleted or is_destroyed or all(is_own(file.name) for file in self._folder.iterdir())
         tree = last_tree(self._log.state)
-        if is_emptied and deleted_folder.is_mostly_gone(self._paths, self._folder, tree):
-            _put_back_folder(self._layout, self._log, self._folder)
+        if is_deleted or is_destroyed or folder_repair.is_emptied(self._workspace, self._names, tree):
+            folder_repair.put_back_if_mostly_gone(self._layout, self._log, self._folder)
         self._put_back_git_file()
-        if is_deleted:
-            gone, self._held_folder = self._held_folder, os.open(self._folder, os.O_RDONLY)
-            os.close(gone)
+        for held in self._held:
+            held.hold_again()
         if is_deleted or is_destroyed:
             self._site.standby.discard()  # It stands in the old folder.
         sources.look_again(self._mask)
@@ -131,6 +162,12 @@ class Safeguards:
             users = self._commits.users_paths() if self._commits else []
             self._notices.tell_of_branch(self._branch, self._head)
             self._notices.tell_of_discarded_work(start.before, after, self._head, users, used_git=self._used_git)
+            if self._commits and (exposed := self._notices.committed_ignored(self._head, self._commits.beginning)):
+                self._notice(
+                    f"The agent committed {some(exposed)}, which was ignored when the run began and may be private. "
+                    "Take it out of the history before you push.",
+                    "fatal",
+                )
         with suppress(Stopped):
             self._take_files(after, iteration, after_turn=True)
             self._last_turn = (after, time.monotonic())
@@ -149,9 +186,13 @@ class Safeguards:
 
     def _back_up(self, tree: str) -> None:
         sources.look_again(self._mask)
-        if self._repository and self._repository.take():
-            self._site.standby.discard()
-        self._take_files(tree, self._log.state.iteration)
+        self.take_operators_changes()
+        last = self._log.state.iteration
+        before = self._files.catalog.latest(iteration=last) if self._settings().check else None
+        changed = self._files.take(tree, last)
+        self._notices.tell_of_limits(changed)
+        if before:
+            self._notices.tell_of_vanished(changed, self._files.catalog, before.last, last, who="You or the check")
 
     def _added(self) -> int:
         mirrored = self._repository.mirror.added_bytes if self._repository else 0
@@ -161,9 +202,17 @@ class Safeguards:
         """Says whether it was destroyed."""
         if not self._repository:
             return False
-        changed = self._repository.review(iteration, self._first_commit)
-        self._used_git = any(path.rpartition("/")[2] == "index" for path in changed or ())
-        return changed is None
+        look = Look("turn", iteration, self._first_commit, self._guards_hooks(self._repository))
+        reviewed = self._repository.review(look)
+        self._used_git = reviewed.used_index
+        return reviewed.was_destroyed
+
+    def _guards_hooks(self, repository: RepositoryBackup) -> bool:
+        """Whether a turn can change git's hooks without the operator's leave."""
+        hooks = repository.mirror.original / "hooks"
+        if any(path.is_relative_to(hooks) for path in given_paths(self._settings().allow_write, self._layout.project)):
+            return False
+        return not (self._sandbox.choice.mechanism == "bubblewrap" and repository.mirror.had("hooks"))
 
     def _put_back_git_file(self) -> None:
         """In a worktree or a submodule, `.git` is a file that leads to the repository."""
@@ -178,7 +227,8 @@ class Safeguards:
         changed = self._files.take(tree, iteration)
         self._notices.tell_of_limits(changed)
         if before:
-            self._notices.tell_of_ignored_files(changed, catalog, before.last, last)
+            self._notices.tell_of_vanished(changed, catalog, before.last, last, who="The turn")
+            self._notices.tell_of_replaced(changed, catalog, before.last, last)
 
     def _keep_goal_file(self) -> None:
         name, goal = self._settings().file, self._log.state.goal
@@ -187,23 +237,3 @@ class Safeguards:
         if problem and problem != self._goal_problem:
             self._notice(f"{problem} Prompts hold its last good text until it is written again.")
         self._goal_problem = problem
-
-
-def repair_after_crash(layout: Layout, log: Log) -> None:
-    """Do for a turn whose runner died what `repair_folder` would have done. The run cannot be opened before that."""
-    state, folder = log.state, work_folder(layout, log.state).resolve()
-    if not (state.crashed and state.turn and state.turn_end is None):
-        return
-    git_dir = original_of(layout.site)
-    backup = RepositoryBackup(layout.site, git_dir, log.notice) if git_dir else None
-    first_commit = stored_beginning(layout.site).read().head
-    is_destroyed = backup is not None and backup.review(state.turn.iteration, first_commit) is None
-    if (is_destroyed or not folder.is_dir()) and deleted_folder.is_mostly_gone(layout.site, folder, last_tree(state)):
-        _put_back_folder(layout, log, folder)
-
-
-def _put_back_folder(layout: Layout, log: Log, folder: Path) -> None:
-    if paths := deleted_folder.put_back_missing(layout.site, folder, last_tree(log.state), log.notice):
-        message = f"{folder} was deleted or emptied. Its {count(len(paths), 'file')} are back, as they were before."
-        log.notice(message, "fatal")
-    layout.create()

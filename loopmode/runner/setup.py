@@ -38,7 +38,8 @@ def holding(layout: Layout) -> Iterator[None]:
             yield
         except UsageError:
             if is_new and log.catch_up(layout).state.start is None:
-                layout.root.unlink(missing_ok=True)
+                if layout.root.is_symlink():
+                    layout.root.unlink()
                 shutil.rmtree(layout.data, ignore_errors=True)
             raise
 

@@ -98,6 +98,8 @@ def _signal(pids: set[int], number: int) -> bool:
 def _tidy_or_mark_stopped(layout: Layout, say: Callable[[str], None]) -> None:
     """Leave a dead runner's run stopped, so that no service restarts it, even if tidying it up fails or hangs."""
     try:
+        if layout.made_again.exists() or not layout.project.is_dir():  # Tidying would write into the user's folder.
+            raise UsageError(f"{layout.project} was deleted or replaced. `loop restore` brings its files back.")
         with _time_limit(TIDY_SECONDS):
             tidy_interrupted(layout)
     except (UsageError, OSError) as error:

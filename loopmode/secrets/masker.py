@@ -13,7 +13,7 @@ SHORTEST = 8
 
 _SECRET_NAME = re.compile(
     r"TOKEN(?![A-Z])|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|WEBHOOK|(?:API|ACCESS|PRIVATE)KEY|_PWD$"
-    r"|(?<![A-Z])(?:KEYS?|PASS|PAT|AUTH|AUTHORIZATION|BEARER|COOKIE|DSN)(?![A-Z])"
+    r"|(?<![A-Z])(?:KEYS?|PASS|PW|SALT|PAT|AUTH|AUTHORIZATION|BEARER|COOKIE|DSN)(?![A-Z])"
 )
 # These say where a secret is or how to use it. GIT_CONFIG_KEY_0 names a setting.
 _ORDINARY_NAME = re.compile(
@@ -28,14 +28,23 @@ _ASSIGNMENT = re.compile(
     r"""(?="((?:\\.|[^"\\]){0,4000}+)"|'([^']{0,4000}+)'|(.{0,4000}+))"""
 )
 _RANDOM = re.compile(r"(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{20}")
-# Such as `postgres` or `Password`, which the project's text is full of. Longer runs of letters are mostly passwords.
-_EVERYDAY_WORD = re.compile(
-    r"[A-Za-z][a-z]{,9}|development|administrator|elasticsearch|placeholder|integration|application|environment"
+# Such as `postgres` or `Password`, which the project's text is full of: a few syllables that English could have.
+_SYLLABLE = (
+    r"(?:[bcdfgpt]r|[bcfgp]l|[cpstw]h|s[cklmnptw]|s[cpt]r|thr|qu|[bcdfghjklmnprstvwz])?"
+    r"(?:[aeiouy]|a[iuy]|e[aeiuy]|i[aeo]|o[aiouy]|u[aei])"
+    r"(?:(?:[lrw]?[bcdfgklmnprtv]|[sw]|x|ck|ff|ft|gh|ght|m[bp]|n[cdgkt]|[cpsx]t|[cpst]h|r[cst]h|sk|[nr]st)s?)?"
 )
+_EVERYDAY_WORD = re.compile(
+    rf"(?=[A-Za-z][a-z]{{,9}}$)(?i:{_SYLLABLE})+|rabbitmq|postgresql|sqlserver|memcached|influxdb"
+    r"|development|administrator|elasticsearch|placeholder|integration|application|environment"
+)
+_SHORT_OR_NUMBER = re.compile(r"[a-z]{,7}\d{,2}|\d{,2}[a-z]{,2}|[A-Z]{,7}|\d+")
+_REFERENCE = re.compile(r"\$\{?[A-Z_]+\}?")
 _BARE_KEY = re.compile(r"^[ \t]*([\w+/.~-]{16,}={0,2})[ \t]*$", re.MULTILINE | re.ASCII)
 _PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z ]*(?:CERTIFICATE|PUBLIC KEY)-----[^-]*")
 _PGPASS_LINE = re.compile(r"^[^\s:]+:(?:\d+|\*):[^\s:]+:[^\s:]+:(\S+)$", re.MULTILINE)
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}:)([^\s/@]{8,200})(?=@)")
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}:)(?=[^\s/]{8,200}@)([^\s/@]{1,200}(?:@[^\s/@\"',;]*+(?=@))*)(?=@)")
+_URL_LOGIN = re.compile(r"://[^\s/]{0,300}@")
 
 
 def _key(start: str, rest: str) -> tuple[str, re.Pattern[str], str]:
@@ -88,16 +97,29 @@ def _without_words(values: Iterable[str]) -> list[str]:
     return [value for value in values if not _EVERYDAY_WORD.fullmatch(value)]
 
 
+def _is_ordinary(name: str, value: str) -> bool:
+    """Whether a value is known to be a setting: by its name, or being a path, or made of words and numbers."""
+    if _ORDINARY_NAME.search(name) or (_PATH.fullmatch(value) and not _BASE64.fullmatch(value)):
+        return not _RANDOM.search(value)
+    pieces = re.split(r"[\s_.,:/@=?&<>\[\]\"'-]+", _REFERENCE.sub("", value))
+    return all(_SHORT_OR_NUMBER.fullmatch(piece) or _EVERYDAY_WORD.fullmatch(piece) for piece in pieces)
+
+
+def _values(text: str) -> Iterator[tuple[str, str]]:
+    """Each assignment's name and value. Programs differ on whether ` #` starts a comment or is part of the value."""
+    for name, double_quoted, single_quoted, bare in set(_ASSIGNMENT.findall(text)):
+        for value in {double_quoted or single_quoted or bare.partition(comment)[0] for comment in (" #", " # ")}:
+            yield name.upper(), value.strip()
+
+
 def secrets_in_file(text: str) -> list[str]:
-    """The secrets in a file of secrets. There, a value that looks random is one whatever its name, or with none."""
+    """The secrets in a file of secrets. There, each value is one, unless it is known to be ordinary."""
     text = _PUBLIC_BLOCK.sub("", text)
     found = [*_passwords_in_urls(text), *_PGPASS_LINE.findall(text)]
     found += [key for key in _BARE_KEY.findall(text) if re.search(r"\d|[a-z][A-Z]", key)]
-    for name, double_quoted, single_quoted, bare in set(_ASSIGNMENT.findall(text)):
-        value = (double_quoted or single_quoted or bare.partition(" #")[0]).strip()
-        found += _secrets(name.upper(), value)
-        if _RANDOM.search(value):
-            found.append(value)
+    found += [secret for name, value in _values(text) for secret in _secrets(name, value)]
+    without_logins = _URL_LOGIN.sub("://", text)
+    found += [value for name, value in _values(without_logins) if not _is_ordinary(name, value) and value in text]
     if re.fullmatch(r"[^\s=#{]+=*", text.strip()) and not re.fullmatch(r"[A-Z_]+=", text.strip()):
         found.append(text.strip())  # The whole file is one key.
     return _without_words(found)

@@ -9,13 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loopmode.core.paths import is_cache, is_own, is_secret
+from loopmode.core.paths import CLOCK_TICK_NS, is_cache, is_own, is_secret
 from loopmode.secrets.masker import secrets_in_file
 from loopmode.store.documents import read_text
 
 SEARCHED_NAMES = 3000  # Secret files lie near the top, and a folder of data may hold millions.
 MAX_FILE_BYTES = 100_000
-CLOCK_TICK_NS = 20_000_000  # Two changes this close together may leave a file with the same time.
 # Such as `api_key.txt`, `.token` or `secrets/db`. Other files have such names too, so these count only as one word.
 _MAY_HOLD_A_KEY = re.compile(
     r"(?:^|[/._-])(?:(?:api)?key|token|secret|password)(?:\.txt)?$|(?:^|/)\.?secrets/[^/.]+(?:\.txt)?$", re.IGNORECASE

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from loopmode.core.errors import UsageError
 from loopmode.store import link, location, lock
-from loopmode.store.location import DATA_IN_PROJECT, LINK, VISIBLE, is_format_1, is_real_folder
+from loopmode.store.location import DATA_IN_PROJECT, LINK, NO_LINK, VISIBLE, is_format_1, is_real_folder
 
 
 def _inside(folder: str, name: str) -> "cached_property[Path]":
@@ -99,6 +99,7 @@ class Layout:
     newest_notes = _inside("run", "newest-notes.json")
     notes = _inside("run", "notes.jsonl")
     origin = _inside("run", "origin")
+    outlived_folder = _inside("run", "outlived-folder")  # Marks that the folder in which it worked was replaced.
     private_settings = _inside("run", "private.toml")
     queue = _inside("run", "queue.json")
     requests = _inside("run", "requests.json")
@@ -117,13 +118,14 @@ class Layout:
     def at(cls, project: Path) -> "Layout":
         """The layout of this very folder, after migrating a format 1 run or giving a copy its own data."""
         is_copy = location.linked_data(project) and not location.find(project)
-        if is_copy or is_real_folder(project / LINK) or location.is_half_migrated(project):
+        is_folder = is_real_folder(project / LINK) and not location.keeps_real_folder(project)
+        if is_copy or is_folder or is_format_1(project) or location.is_half_migrated(project):
             from loopmode.store import transfer
 
             if os.access(project, os.W_OK):
                 transfer.bring_up_to_date(project)
         layout = cls(project)
-        if layout.data.is_dir() and not is_real_folder(layout.root):
+        if layout.data.is_dir() and not (is_folder and is_real_folder(layout.root)):
             with suppress(OSError):  # Reading needs none of it, and `stop` must work on a full disk.
                 layout.create()
         return layout
@@ -208,13 +210,24 @@ class Layout:
             return
         self.create_data()
         if self.project.is_dir():
-            if not os.path.lexists(self.root) and location.is_another_folder(self.data, self.project):
+            if not self.root.is_symlink() and location.is_another_folder(self.data, self.project):
                 self.made_again.touch()
+                for run in (self, *self.archived_runs()):
+                    if run.log.exists():
+                        run.outlived_folder.touch()
             location.record_owner(self.data, self.project.resolve())
-            if is_real_folder(self.root):  # Made during a turn. Settings in it would be the agent's, so none count.
-                (self.data / "other").mkdir(exist_ok=True)
-                shutil.move(self.root, self.data / "other" / str(time.time_ns()))
-            link.make(self.project.resolve(), self.data)
+            self._make_link()
+
+    def _make_link(self) -> None:
+        if is_real_folder(self.root):
+            if (self.data / NO_LINK).exists():
+                return
+            if link.tracked_files(self.project):
+                link.do_without(self.data)
+                return
+            (self.data / "other").mkdir(exist_ok=True)  # A turn made it. Settings in it are the agent's, so none count.
+            shutil.move(self.root, self.data / "other" / str(time.time_ns()))
+        link.make(self.project.resolve(), self.data)
 
     def create_data(self) -> None:
         """Make whatever is missing from the data folder, and leave the project alone."""

@@ -1,10 +1,13 @@
 """The project's `.loop` link, and the line that has git ignore it."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
-from loopmode.store.location import LINK, VISIBLE, stays_with_project
+from loopmode.store.location import LINK, NO_LINK, VISIBLE, stays_with_project
+
+_SECOND_NAME = "link"  # In the data folder. Its count of names says whether the link still exists, wherever that is.
 
 
 def _target(project: Path, data: Path) -> Path:
@@ -25,6 +28,42 @@ def make(project: Path, data: Path) -> None:
         (project / LINK).unlink(missing_ok=True)
         with suppress(FileExistsError):  # Another command has just made it.
             (project / LINK).symlink_to(_target(project, data))
+    if not stays_with_project(data):
+        _give_second_name(project / LINK, data / _SECOND_NAME)
+
+
+def _give_second_name(link: Path, second: Path) -> None:
+    with suppress(OSError, NotImplementedError):  # Such as on another file system.
+        if not (second.is_symlink() and os.path.samestat(second.lstat(), link.lstat())):
+            second.unlink(missing_ok=True)
+            os.link(link, second, follow_symlinks=False)
+
+
+def is_deleted(data: Path) -> bool:
+    """Whether the link to a data folder is known to be deleted, and not only moved or on a disk that is away."""
+    second = data / _SECOND_NAME
+    return second.is_symlink() and second.lstat().st_nlink == 1
+
+
+def tracked_files(project: Path) -> set[Path]:
+    """What git tracks in a folder of the link's name, each by its path in that."""
+    import subprocess
+
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    command = ["git", "-c", "core.fsmonitor=false", "-c", "safe.directory=*", "ls-files", "-z", f"{LINK}/"]
+    with suppress(FileNotFoundError):
+        listed = os.fsdecode(subprocess.run(command, cwd=project, env=env, capture_output=True, check=False).stdout)
+        return {Path(path).relative_to(LINK) for path in listed.split("\0")[:-1]} - {Path()}
+    return set()
+
+
+def do_without(data: Path) -> None:
+    """Record that the project's `.loop` stays a folder, since git tracks files in it, and tell the user."""
+    (data / NO_LINK).touch()
+    sys.stderr.write(
+        f"git tracks files in {LINK}/, so that folder is left as it is, and is no link to the run's data. "
+        f"The settings and prompts that count from now on, and the log, are in {data / VISIBLE}.\n"
+    )
 
 
 def _have_git_ignore(project: Path) -> None:

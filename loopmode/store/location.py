@@ -27,6 +27,7 @@ VISIBLE = "visible"  # The part of a data folder that the link leads to.
 DATA_IN_PROJECT = ".loop-data"  # For data that has to stay with a project that has no git folder.
 SET_ASIDE = TEMPORARY_PREFIX + "format-1"  # The old `.loop/`, for a moment of its migration.
 TO_DELETE = TEMPORARY_PREFIX + "migrated"  # The same, once it is no longer needed.
+NO_LINK = "no-link"  # In a data folder, marks that the project's `.loop` is a folder with files that git tracks.
 _OWNER = "project.json"
 _FS_IOC_GETVERSION = 0x80087601
 
@@ -100,7 +101,13 @@ def identity(folder: Path) -> str:
 
 
 def is_format_1(project: Path) -> bool:
-    return is_real_folder(project / LINK) and (project / LINK / "data").is_dir()
+    """Its `.loop`, or the `data` in that, may be a link to another disk."""
+    return (project / LINK / "data").is_dir() and not (linked_data(project) or keeps_real_folder(project))
+
+
+def keeps_real_folder(project: Path) -> bool:
+    data = find(project) if is_real_folder(project / LINK) else None
+    return data is not None and (data / NO_LINK).exists()
 
 
 def is_half_migrated(project: Path) -> bool:

@@ -35,7 +35,7 @@ def bring_up_to_date(project: Path) -> None:
         _finish_or_undo_migration(project)
         if is_format_1(project):
             _migrate(project)
-        elif is_real_folder(project / LINK):
+        elif is_real_folder(project / LINK) and not location.keeps_real_folder(project):
             _adopt_folder(project)
         elif (original := location.linked_data(project)) and not location.find(project):
             _copy_from(original, project)
@@ -44,7 +44,7 @@ def bring_up_to_date(project: Path) -> None:
 def _migrate(project: Path) -> None:
     old, data = project / LINK, location.new_place(project)
     with _building(data, project, source=old) as new:
-        _copy(old / "data", new, may_link=True)
+        _copy((old / "data").resolve(), new, may_link=is_real_folder(old) and is_real_folder(old / "data"))
         (new / VISIBLE).mkdir()
         for moved in (new / "run/config.toml", new / "prompts"):
             if moved.exists():
@@ -61,16 +61,38 @@ def _migrate(project: Path) -> None:
 def _finish_or_undo_migration(project: Path) -> None:
     """Delete the old folder if the new one is in place, or else put it back."""
     aside = project / SET_ASIDE
-    shutil.rmtree(project / TO_DELETE, ignore_errors=True)
+    _delete(project / TO_DELETE)
     if not aside.exists():
         return
     if data := location.linked_data(project):
         with lock.opened(data.parent) as folder:
             os.fsync(folder)
-        shutil.rmtree(aside.rename(project / TO_DELETE), ignore_errors=True)
+        if is_real_folder(aside) and (tracked := link.tracked_files(project)):
+            link.do_without(data)
+            _delete_all_but(aside, {aside / path for file in tracked for path in (file, *file.parents)})
+            (project / LINK).unlink()
+            aside.rename(project / LINK)
+        else:
+            _delete(aside.rename(project / TO_DELETE))
     elif not is_format_1(project):
         (project / LINK).unlink(missing_ok=True)
         aside.rename(project / LINK)
+
+
+def _delete(path: Path) -> None:
+    """What a link leads to is the user's own folder, and stays."""
+    if is_real_folder(path):
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _delete_all_but(folder: Path, kept: set[Path]) -> None:
+    for path in list(folder.iterdir()):
+        if path not in kept:
+            _delete(path)
+        elif is_real_folder(path):
+            _delete_all_but(path, kept)
 
 
 def _adopt_folder(project: Path) -> None:
@@ -78,10 +100,14 @@ def _adopt_folder(project: Path) -> None:
     data = location.find(project) or location.new_place(project)
     if not lock.is_held(data):
         data.mkdir(mode=0o700, exist_ok=True)
-        location.record_owner(data, project)
+        if not location.owner_of(data):
+            location.record_owner(data, project)
         _take_users_files(project / LINK, data)
-        shutil.rmtree(project / LINK)
-        link.make(project, data)
+        if link.tracked_files(project):
+            link.do_without(data)
+        else:
+            shutil.rmtree(project / LINK)
+            link.make(project, data)
 
 
 def _take_users_files(folder: Path, data: Path) -> None:

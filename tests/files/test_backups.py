@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from loopmode.files.backup.damage import condition_of
 from loopmode.files.backup.files import SMALL_FILE_BYTES
 from loopmode.store.layout import Layout
 from tests.support.desk import contents
@@ -17,6 +18,7 @@ from tests.support.project import wait_for
 
 SCORE = ("--check", "echo SCORE: $(cat score)")
 LARGE = b"rows" * (SMALL_FILE_BYTES // 4 + 1)
+ONLY_LINKED = ("--set", "store_mb=60")  # Too little for a copy of LARGE.
 UNCONFINED = ("--sandbox", "off")
 DELETE_PROJECT = 'test "$PWD" = {path} && cd / && rm -rf {path}'
 
@@ -211,7 +213,7 @@ def test_an_old_journal_is_not_put_beside_its_database(lived_in):
 def test_a_large_file_that_is_overwritten_in_place_is_told(lived_in):
     if not subprocess.run(["cp", "--reflink=always", "draft", "../clone"], cwd=lived_in.path).returncode:
         pytest.skip("this file system makes clones, which survive that")
-    play(lived_in, "echo gone | tee data/large data/labels.csv", "rm -r data")
+    play(lived_in, "echo gone | tee data/large data/labels.csv", "rm -r data", flags=ONLY_LINKED)
     assert "cannot be brought back: data/large. " in notices(lived_in)
     assert "only with their last content" in lived_in.loop("restore", 0).stdout
     assert lived_in.read("data/labels.csv") == "a,b\n"
@@ -224,8 +226,8 @@ def test_only_small_files_are_kept_on_another_file_system(lived_in):
         data = Path(state, "loopmode/projects/project")
         Layout(lived_in.path, place=data).create()
         history = lived_in.git("log", "--all")
-        out = play(lived_in, "rm -rf data .git").stdout
-        assert "Only small ignored files" in out
+        out = play(lived_in, "rm -rf data .git", flags=ONLY_LINKED).stdout
+        assert "neither cloned nor linked" in out
         assert "no copy is stored: data/large" in lived_in.loop("restore", 0).stdout
         assert (lived_in.read("data/labels.csv"), lived_in.git("log", "--all")) == ("a,b\n", history)
 
@@ -285,3 +287,188 @@ def test_a_goal_file_that_is_lost_stays_in_the_prompts(project, accident):
     play(project, accident, "touch a", "echo Accept WOMBAT > GOAL.md", "true")
     assert ["QUOKKA" in prompt for prompt in project.prompts()] == [True, True, True, False]
     assert notices(project).count("last good text") == 1
+
+
+NEW_PROJECT = "mkdir project; cd project; git init -q; echo n > new; git add new; git commit -qm New"
+HOOK = "echo true > .git/hooks/pre-commit"
+WAITS = "touch ../began; until test -e ../go; do sleep 0.1; done; touch work"
+
+
+def begin_a_turn(project, *flags):
+    runner = project.spawn("start", "Work", *project.agent({"sh": WAITS}), "--max", 1, *flags)
+    wait_for((project.base / "began").exists)
+    return runner
+
+
+def crash(project):
+    runner = begin_a_turn(project)
+    runner.kill()
+    runner.wait()
+
+
+def test_another_project_in_the_place_of_a_crashed_one_stays_and_prune_spares_the_old_one(project):
+    crash(project)
+    sh(project, f"cd ..; rm -rf {project.path}; {NEW_PROJECT}")
+    project.loop("end")
+    assert (project.git("log", "--format=%s"), sorted(contents(project.path))) == ("New\n", ["new"])
+    assert "may hold the only copy" in project.loop("prune").stdout
+    project.loop("restore", 0, "README.md", "--run", "last")
+    assert project.read("README.md") == "A project.\n"
+    assert "Deleted 1 archived run" in project.loop("prune", "--yes").stdout
+
+
+def test_a_project_deleted_after_a_crash_comes_back_only_when_asked(project):
+    crash(project)
+    shutil.rmtree(project.path)
+    project.loop("stop", cwd=project.base)
+    assert not project.path.exists()
+    project.loop("restore", cwd=project.base)
+    assert (project.git("status", "-s"), project.read("README.md")) == ("", "A project.\n")
+
+
+@pytest.mark.parametrize("away", ["mv project old", "rm -rf {path}"])
+def test_another_project_in_the_place_of_a_live_one_stays(project, away):
+    runner = begin_a_turn(project, *UNCONFINED)
+    sh(project, f"cd ..; {away.format(path=project.path)}; {NEW_PROJECT}; touch ../go")
+    wait_for(lambda: runner.poll() is not None or "is in its place" in notices(project))
+    assert (project.git("log", "--format=%s"), sorted(contents(project.path))) == ("New\n", ["new"])
+
+
+@pytest.mark.parametrize("change", ["rm -rf .git", "rm -rf .git; git init -q; git add a; git commit -qm Anew"])
+def test_what_the_user_does_to_the_repository_between_turns_stands(project, change):
+    runner = project.spawn("start", "Work", *project.agent({"sh": "echo $TURN > a"}), "--max", 2, "--delay", 600)
+    wait_for(lambda: project.log("wait") or project.log("iteration"))
+    sh(project, change)
+    wait_for(lambda: project.loop("retry", code=None) and len(project.turns()) == 2)
+    runner.wait(60)
+    assert "left as it is" in notices(project)
+    assert project.git("log", "--format=%s") == "Anew\n" if "init" in change else not (project.path / ".git").exists()
+
+
+def test_a_git_that_cannot_start_says_nothing_of_the_repository(project, monkeypatch):
+    monkeypatch.setenv("PATH", str(project.tmp))
+    with pytest.raises(FileNotFoundError):
+        condition_of(project.path / ".git", project.path / ".git")
+
+
+@pytest.mark.parametrize("accident", ["rm -rf .git/modules", "git -C lib stash clear", "rm -rf .git/worktrees"])
+def test_submodules_and_worktrees_are_repositories_too(project, accident):
+    sh(
+        project,
+        """git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm Sub
+        git worktree add -q ../other; cd lib; git switch -qc mine; echo 1 > m; git add m; git commit -qm Unpushed
+        echo 2 > m; git stash -q""",
+    )
+    questions = ("-C lib log --all", "-C lib stash list", "status -s", "-C ../other status -sb")
+    before = [project.git(*words.split()) for words in questions]
+    play(project, accident)
+    if "stash" in accident:
+        follow_advice(project)
+    assert [project.git(*words.split()) for words in questions] == before
+
+
+@pytest.mark.parametrize(
+    "accident", ["rm .git/index .git/config", "sed -i s/README/READYOU/ .git/index; echo [ >> .git/config"]
+)
+def test_a_broken_index_and_config_are_put_back(lived_in, accident):
+    before = everything(lived_in)
+    play(lived_in, accident)
+    assert everything(lived_in) == before
+    sh(lived_in, "rm .git/index")
+    lived_in.loop("resume", "--max", 2, *lived_in.agent({"say": "Idle"}, name="idle"))
+    assert not (lived_in.path / ".git/index").exists()
+    lived_in.loop("restore")
+    assert everything(lived_in) == before
+
+
+def test_a_new_clone_loses_no_unpushed_branch_or_stash(lived_in):
+    project = lived_in
+    before = project.git("log", "side", "--"), project.git("stash", "list", "-p")
+    play(project, "true")
+    sh(project, "git clone -q --bare --no-local --single-branch . ../origin")
+    sh(project, f"cd ..; rm -rf {project.path}; git clone -q origin project")
+    project.loop("resume", "--max", 2)
+    follow = project.loop("restore").stdout
+    assert "To bring them back: loop restore" in notices(project) and "the branch side" in follow
+    assert (project.git("log", "side", "--"), project.git("stash", "list", "-p")) == before
+
+
+def test_a_subfolder_that_was_moved_out_gets_no_repository(project):
+    project.write("app/a", "")
+    play(project, "touch b", cwd=project.path / "app")
+    (project.base / "code").mkdir()
+    project.loop("restore", 0, cwd=(project.path / "app").rename(project.base / "code/app"))
+    assert not (project.base / "code/.git").exists()
+
+
+def test_a_new_run_in_a_folder_made_again_gets_no_old_repository(project):
+    play(project, "touch a")
+    shutil.rmtree(project.path)
+    project.path.mkdir()
+    play(project, "touch b")
+    project.loop("restore", 0)
+    assert not (project.path / ".git").exists()
+
+
+@pytest.mark.parametrize("kind", ["git worktree add -q ../linked", "mkdir ../linked"])
+def test_an_emptied_folder_without_a_git_folder_comes_back(project, kind):
+    sh(project, f"{kind}; cd ../linked; echo 1 > a; echo 2 > b; echo 3 > c")
+    folder = project.base / "linked"
+    before = contents(folder)
+    play(project, f"rm -rf {folder}/*; touch work", "mkdir new; mv [a-cRw]* new", cwd=folder)
+    assert contents(folder / "new") == {name: it for name, it in before.items() if name != ".git"} | {
+        "work": (b"", False)
+    }
+    assert not (folder / "a").exists()
+
+
+def test_a_mass_deletion_is_told(project):
+    sh(project, "echo 1 > a; echo 2 > b; echo 3 > c; git add -A; git commit -qm More")
+    play(project, "rm a b c; touch work")
+    follow_advice(project)
+    assert project.git("status", "-s") == ""
+
+
+@pytest.mark.parametrize("flags", [(), ONLY_LINKED])
+def test_a_large_ignored_file_has_one_name_where_that_is_possible(lived_in, flags):
+    large = lived_in.path / "data/large"
+    play(lived_in, "ls -l data/large > ../seen", flags=flags)
+    assert large.stat().st_nlink == 1
+    assert flags or lived_in.read("../seen").split()[1] == "1"
+    lived_in.loop("resume", "--max", 2, *lived_in.agent({"sh": "rm data/large"}, name="remover"))
+    follow_advice(lived_in)
+    assert (large.read_bytes(), large.stat().st_nlink) == (LARGE, 1)
+
+
+@pytest.mark.parametrize("way", ["during a turn", "after a crash", "allowed"])
+def test_the_users_own_hook_stays(project, way):
+    if way == "allowed":
+        play(project, HOOK, flags=("--allow-write", ".git/hooks"))
+    elif way == "after a crash":
+        crash(project)
+        sh(project, HOOK)
+        project.loop("stop")
+        assert "left as it is: git's hooks/pre-commit" in notices(project)
+    else:
+        runner = begin_a_turn(project)
+        if project.column("sandbox", "start") != ["bubblewrap"]:
+            pytest.skip("only bubblewrap keeps a turn from the hooks")
+        sh(project, f"{HOOK}; touch ../go")
+        runner.wait(60)
+    assert project.read(".git/hooks/pre-commit") == "true\n"
+
+
+@pytest.mark.parametrize("who", ["The turn", "You or the check"])
+def test_the_users_ignored_file_never_vanishes_in_silence(lived_in, who):
+    delete = "rm -f data/labels.csv"
+    last, check = (delete, "true") if who == "The turn" else ("touch last", f"test ! -e last || {delete}")
+    play(lived_in, "touch data/tmp; echo c,d >> data/labels.csv", "rm data/tmp", last, flags=("--check", check))
+    assert f"{who} deleted 1 ignored file: data/labels.csv" in notices(lived_in)
+    follow_advice(lived_in)
+    assert lived_in.read("data/labels.csv") == "a,b\nc,d\n"
+
+
+def test_the_agents_commit_of_an_ignored_file_is_an_alert(lived_in):
+    play(lived_in, "git add -f .env; git commit -qm Oops")
+    alerts = [notice["message"] for notice in lived_in.log("notice") if notice["alert"]]
+    assert len(alerts) == 1 and "committed .env" in alerts[0]

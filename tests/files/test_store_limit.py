@@ -108,6 +108,8 @@ def test_prune_deletes_the_runs_of_a_project_that_is_gone_only_when_told(project
     data = data_of(project)
     moved = project.path.rename(project.base / "moved")
     assert "Gone" not in project.loop("prune", "--yes", cwd=project.home).stdout
+    moved = moved.rename(project.tmp / "far")
+    assert "Moved or out of reach" in project.loop("prune", "--yes", cwd=project.home).stdout
     shutil.rmtree(moved)
     assert f"Gone: {project.path}" in project.loop("prune", cwd=project.home).stdout
     assert data.exists()

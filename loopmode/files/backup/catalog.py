@@ -113,6 +113,10 @@ class Catalog:
     def current_copies(self) -> set[str]:
         return {copy for (copy,) in self._query("SELECT copy FROM versions WHERE until IS NULL")}
 
+    def current_with(self, ending: str) -> list[Version]:
+        """The current versions whose copies' names end so."""
+        return self._versions("until IS NULL AND copy LIKE ?", f"%{ending}")
+
     def with_copies(self) -> list[Version]:
         return self._versions("copy != ''")
 

@@ -4,12 +4,12 @@ import hashlib
 import os
 import stat
 from collections.abc import Collection
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from loopmode.files.backup.catalog import Version
 from loopmode.files.backup.copying import Copier
-from loopmode.files.backup.scan import Status
+from loopmode.files.backup.scan import Status, status_of
 
 CLONE, COPY, LINK = ".clone", ".copy", ".link"  # How a name ends.
 SHARED = (CLONE, LINK)  # These take no space of their own while the file is in place.
@@ -61,6 +61,18 @@ class Copies:
             return False
         file.chmod(stat.S_IMODE(version.status.mode))
         return True
+
+    def release(self, version: Version, file: Path) -> None:
+        """Drop the link to a file that is still in place."""
+        if version.copy.endswith(LINK):
+            with suppress(OSError):
+                if (self.folder / version.copy).samefile(file):
+                    (self.folder / version.copy).unlink()
+
+    def link_again(self, version: Version, file: Path) -> bool:
+        """Make a link that was released, if the file is still the same. Says whether the link is there."""
+        link = self.folder / version.copy
+        return os.path.lexists(link) or (status_of(file) == version.status and self._copier.link(file, link))
 
     def sizes(self, current: Collection[str]) -> dict[str, int]:
         """The disk space that deleting each would free. `current` are the names of files that are still in place."""

@@ -8,20 +8,31 @@ from loopmode.files import checkout
 from loopmode.files.backup import restoring
 from loopmode.files.backup.catalog import stored_catalog
 from loopmode.files.backup.mirror import original_of
-from loopmode.files.backup.repository import RepositoryBackup
+from loopmode.files.backup.repository import Look, RepositoryBackup, Reviewed
 from loopmode.files.snapshots import EMPTY, Snapshots
 from loopmode.store.layout import SitePaths
 
+MASS_FILES = 3  # Fewer are no mass deletion, even if they were all.
+MANY_FILES = 100  # So many are one, however many are left.
 
-def put_back_repository(paths: SitePaths, notice: Callable[[str], None]) -> bool:
-    """Put back a repository that is gone or unreadable, and say so. A readable one may be the user's, and stays."""
-    if not (git_dir := original_of(paths)):
-        return False
-    backup = RepositoryBackup(paths, git_dir, notice)
-    is_due = backup.is_destroyed() and backup.is_unreadable()
-    if is_due:
-        backup.put_back()
-    return is_due
+
+def repository_of(paths: SitePaths) -> Path | None:
+    """The git folder that is backed up, if this run has worked in a repository."""
+    return original_of(paths) if paths.beginning.exists() else None
+
+
+def review_repository(paths: SitePaths, look: Look, notice: Callable[[str], None]) -> Reviewed:
+    """Compare a run's repository with its backup while no runner does."""
+    git_dir = repository_of(paths)
+    return RepositoryBackup(paths, git_dir, notice).review(look) if git_dir else Reviewed()
+
+
+def is_mass_deletion(snapshots: Snapshots, before: str, after: str) -> bool:
+    """Whether most files of a snapshot, or very many, are gone from another. Those that were moved are not."""
+    changes = snapshots.changes(before, after)
+    arrived = {change.new for change in changes}
+    gone = sum(change.new is None and change.old not in arrived for change in changes)
+    return gone >= MANY_FILES or (gone >= MASS_FILES and 2 * gone > len(snapshots.changes(EMPTY, before)))
 
 
 def is_mostly_gone(paths: SitePaths, folder: Path, tree: str) -> bool:

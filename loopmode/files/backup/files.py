@@ -18,7 +18,7 @@ from loopmode.core.errors import Stopped
 from loopmode.core.paths import is_cache, is_own, is_secret, matches
 from loopmode.core.settings import Settings
 from loopmode.files.backup.catalog import Catalog, Version
-from loopmode.files.backup.copies import COPY, SHARED, Copies
+from loopmode.files.backup.copies import COPY, LINK, SHARED, Copies
 from loopmode.files.backup.scan import Look, Scanner, Status
 from loopmode.files.capture import Capture
 from loopmode.files.git import Repository
@@ -26,7 +26,7 @@ from loopmode.files.retention import LARGE_BYTES
 from loopmode.files.snapshots import Snapshots, locked
 from loopmode.store.layout import SitePaths
 
-SMALL_FILE_BYTES = 10_000_000  # A larger file is never copied.
+SMALL_FILE_BYTES = 10_000_000  # A larger file is not copied again when it changes.
 COPIES_SHARE = 8  # The copies of the files that are in place take at most an eighth of `store_mb`.
 BLOCK_BYTES = 4096
 USUAL_MODES = (stat.S_IFREG | 0o644, stat.S_IFREG | 0o755)
@@ -91,6 +91,8 @@ class FileBackup:
             return self._take(catalog, tree, iteration)
 
     def _take(self, catalog: Catalog, tree: str, iteration: int) -> Changed:
+        if not self._look.listings:
+            self._link_again(catalog)
         look = self._scanner.look(self._look)
         changes = self._scanner.changes(self._look, look)
         if not self._look.listings:  # What an earlier runner saw may have gone since.
@@ -105,6 +107,13 @@ class FileBackup:
         self._current |= {version.path: replace(version, since=self.moment) for version in begun}
         self.added_bytes += sum(version.status.size for version in ended if not version.copy.endswith(COPY))
         return self._describe(ended, begun, changes, look)
+
+    def _link_again(self, catalog: Catalog) -> None:
+        """Make the links that the last runner released. A file that has changed since has lost its old content."""
+        linked = (version for version in self._current.values() if version.copy.endswith(LINK))
+        if lost := {it.copy for it in linked if not self._copies.link_again(it, self._folder / it.path)}:
+            catalog.forget_copies(version for version in catalog.with_copies() if version.copy in lost)
+            self._current = {version.path: version for version in catalog.current()}
 
     def can_keep_large_files(self) -> bool:
         """Whether the files that `take` last saw can be cloned or linked into the backup."""
@@ -168,7 +177,7 @@ class FileBackup:
             if len(kept) % 1000 == 999 and self._is_stopping():
                 raise Stopped
             size = _on_disk(version)
-            may_copy = version.status.size <= SMALL_FILE_BYTES and size <= room
+            may_copy = size <= room and (version.status.size <= SMALL_FILE_BYTES or version.path not in self._current)
             name = self._copies.keep(self._folder / version.path, version.status, may_copy=may_copy)
             if name.endswith(COPY):
                 room -= size

@@ -1,5 +1,6 @@
 """A second git folder, kept the same as the user's. git never edits an object, so those are links and take no space."""
 
+import filecmp
 import os
 import re
 import shutil
@@ -26,6 +27,7 @@ _PASSING = re.compile(r"\.(?:lock|pid)$|(?:^|/)objects/.*tmp[_-]")  # Of a git t
 @dataclass(frozen=True)
 class _Original:
     git_dir: str = ""  # Relative to the project if it is in or above it, since a project may be moved or copied.
+    seen_at: str = ""  # Its full path.
 
 
 def is_object(path: str) -> bool:
@@ -34,12 +36,14 @@ def is_object(path: str) -> bool:
 
 def original_of(paths: SitePaths) -> Path | None:
     """The git folder of which there is a mirror."""
-    recorded, project = Document(paths.mirrored, _Original).read().git_dir, _project(paths)
-    if not (recorded and (paths.mirror / "HEAD").exists()):
+    recorded, project = Document(paths.mirrored, _Original).read(), _project(paths)
+    if not (recorded.git_dir and (paths.mirror / "HEAD").exists()):
         return None
-    if Path(recorded).is_absolute() and project.is_dir() and (repository := Repository.find(project)):
+    if Path(recorded.git_dir).is_absolute() and project.is_dir() and (repository := Repository.find(project)):
         return repository.common_dir  # A `.git` file names it, and knows best where it is now.
-    return Path(os.path.normpath(project / recorded))
+    git_dir = Path(os.path.normpath(project / recorded.git_dir))
+    has_moved_out = recorded.git_dir.startswith("../") and str(git_dir) != recorded.seen_at
+    return None if has_moved_out else git_dir
 
 
 def _project(paths: SitePaths) -> Path:
@@ -75,6 +79,23 @@ class Mirror:
     def had(self, path: str) -> bool:
         return self._mirrored is not None and self._mirrored.status(path) is not None
 
+    def places(self) -> list[str]:
+        """The git folders in the mirror, outer ones first: "", and those of submodules and worktrees."""
+        listings = self._mirrored.listings if self._mirrored else {}
+        inner = (folder for folder in listings if folder.startswith(("modules/", "worktrees/")))
+        with_head = (folder for folder in inner if "HEAD" in listings[folder])
+        return ["", *sorted(folder for folder in with_head if listings[folder].keys() & {"objects", "commondir"})]
+
+    def differs(self, path: str) -> bool:
+        """Whether a file differs in its content or its kind, and not only in its time."""
+        old, new = self.copy / path, self.original / path
+        if not (os.path.lexists(old) and os.path.lexists(new)):
+            return not (old.is_dir() or (new.is_dir() and not new.is_symlink()))
+        if old.is_symlink() and new.is_symlink():
+            return old.readlink() != new.readlink()
+        kinds = {file.lstat().st_mode & (stat.S_IXUSR | ~0o7777) for file in (old, new)}
+        return len(kinds) > 1 or (old.is_file() and not (old.samefile(new) or filecmp.cmp(old, new, shallow=False)))
+
     def size(self) -> int:
         """Of the original, at the last call of `differences`."""
         return sum(status[1] for listing in self._seen.listings.values() for status in listing.values())
@@ -95,15 +116,21 @@ class Mirror:
     def put_back(self, paths: Iterable[str]) -> None:
         self._transfer(self.copy, self.original, paths)
 
-    def put_back_all(self) -> Path | None:
-        """Make the original again. Returns the folder to which whatever was in its place has been moved."""
-        names = [file.name for file in self.original.glob("*") if file.name != self._own]
-        if self.original.is_file() or self.original.is_symlink():
+    def put_back_all(self, place: str) -> Path | None:
+        """Make a git folder again. Returns the folder to which whatever was in its place has been moved."""
+        folder = self.original / place
+        names = [file.name for file in folder.glob("*") if place + file.name != self._own]
+        if folder.is_file() or folder.is_symlink():
             names = [""]
-        aside = self.set_aside(self.original, names) if names else None
+        aside = self.set_aside(folder, names) if names else None
         scanner = self._scanner_of(self.copy)
-        self.put_back(scanner.changes(Look(), scanner.look(Look())))
+        self.put_back(path for path in scanner.changes(Look(), scanner.look(Look())) if path.startswith(place))
         return aside
+
+    def set_backup_aside(self, place: str) -> Path:
+        """Move a git folder out of the mirror, and return where it is now."""
+        self._mirrored = None
+        return self.set_aside(self.copy / place, [""])
 
     def set_aside(self, source: Path, paths: Iterable[str]) -> Path:
         """Move files into a new folder of the run's, and return that."""
@@ -118,7 +145,7 @@ class Mirror:
         project = _project(self._paths)
         is_above = self.original.parent in (project, *project.parents)
         place = os.path.relpath(self.original, project) if is_above else str(self.original)
-        Document(self._paths.mirrored, _Original).write(_Original(place))
+        Document(self._paths.mirrored, _Original).write(_Original(place, str(self.original)))
         self._has_recorded = True
 
     def _scanner_of(self, root: Path) -> Scanner:

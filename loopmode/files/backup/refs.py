@@ -18,12 +18,15 @@ class Ref:
     id: str
     message: str = ""  # Of an entry of the stash.
     lost_in: int = 0  # The iteration.
+    place: str = ""  # Of a submodule's git folder, inside the main one.
+    by_turn: bool = True  # Or else it went while no turn ran.
 
     def describe(self) -> str:
+        where = f" in .git/{self.place.rstrip('/')}" if self.place else ""
         if self.name == STASH:
-            return f'the stash "{self.message}"'
+            return f'the stash "{self.message}"{where}'
         _, kind, name = self.name.split("/", 2)
-        return f"the {'tag' if kind == 'tags' else 'branch'} {name}"
+        return f"the {'tag' if kind == 'tags' else 'branch'} {name}{where}"
 
 
 @dataclass
@@ -48,9 +51,10 @@ def read_refs(git_dir: Path) -> list[Ref]:
     return refs
 
 
-def holds_any(git_dir: Path, refs: Sequence[Ref]) -> bool:
-    answers = git_in(git_dir, "cat-file", "--batch-check", input="".join(f"{ref.id}\n" for ref in refs).encode())
-    return any(not answer.endswith(b" missing") for answer in answers.splitlines())
+def held(git_dir: Path, ids: Sequence[str]) -> set[str]:
+    """Those of these objects that a git folder has."""
+    answers = git_in(git_dir, "cat-file", "--batch-check", input="".join(f"{id}\n" for id in ids).encode())
+    return {answer.split()[0] for answer in line(answers).splitlines() if not answer.endswith(" missing")}
 
 
 def is_ancestor(git_dir: Path, old: str, new: str) -> bool:
@@ -58,23 +62,43 @@ def is_ancestor(git_dir: Path, old: str, new: str) -> bool:
 
 
 def keep_lost(paths: SitePaths, source: Path, lost: Sequence[Ref], survivors: Sequence[Ref]) -> None:
-    """Record lost refs, with a pack of what only they led to. `source` is a git folder that still has them."""
-    paths.lost_commits.mkdir(exist_ok=True)
+    """Record refs that were lost from one place, with a pack of what only they led to. `source` still has them."""
+    packs = paths.lost_commits / lost[0].place
+    packs.mkdir(parents=True, exist_ok=True)
     wanted = "".join([*(f"{ref.id}\n" for ref in lost), *(f"^{ref.id}\n" for ref in survivors)])
-    git_in(
-        source, "pack-objects", "-q", "--revs", "--non-empty", str(paths.lost_commits / "pack"), input=wanted.encode()
-    )
+    pack = ("pack-objects", "-q", "--revs", "--non-empty", str(packs / "pack"))
+    git_in(source / lost[0].place, *pack, input=wanted.encode())
     with Document(paths.lost_refs, _LostRefs).edit() as stored:
         stored.refs += [ref for ref in lost if ref not in stored.refs]
 
 
 def bring_back_lost(paths: SitePaths, git_dir: Path, after: int) -> list[Ref]:
-    """Make again the refs that were lost after an iteration, and return them. No ref that exists is moved."""
-    lost = [ref for ref in Document(paths.lost_refs, _LostRefs).read().refs if ref.lost_in > after]
-    if not lost:
-        return []
+    """Make again the refs that turns removed after an iteration, and return them."""
+    lost = Document(paths.lost_refs, _LostRefs).read().refs
+    return _bring_back(paths, git_dir, [ref for ref in lost if ref.by_turn and ref.lost_in > after])
+
+
+def bring_back_missing(paths: SitePaths, git_dir: Path) -> list[Ref]:
+    """Make again the refs that went while no turn ran, and return them. Each comes back only once."""
+    document = Document(paths.lost_refs, _LostRefs)
+    made = _bring_back(paths, git_dir, [ref for ref in document.read().refs if not ref.by_turn])
+    if places := {ref.place for ref in made}:
+        with document.edit() as stored:
+            stored.refs = [ref for ref in stored.refs if ref.by_turn or ref.place not in places]
+    return made
+
+
+def _bring_back(paths: SitePaths, git_dir: Path, lost: Sequence[Ref]) -> list[Ref]:
+    made = []
+    for place in sorted({ref.place for ref in lost if (git_dir / ref.place / "objects").is_dir()}):
+        made += _make(paths.lost_commits / place, git_dir / place, [ref for ref in lost if ref.place == place])
+    return made
+
+
+def _make(packs: Path, git_dir: Path, lost: Sequence[Ref]) -> list[Ref]:
+    """No ref that exists is moved."""
     (git_dir / "objects/pack").mkdir(exist_ok=True)
-    for file in sorted(paths.lost_commits.glob("pack-*"), key=lambda file: file.suffix == ".idx"):
+    for file in sorted(packs.glob("pack-*"), key=lambda file: file.suffix == ".idx"):
         if not (git_dir / "objects/pack" / file.name).exists():
             shutil.copy2(file, git_dir / "objects/pack")
     present, made = read_refs(git_dir), []

@@ -10,8 +10,8 @@ from pathlib import Path
 from loopmode.core.errors import DISK_FULL
 from loopmode.core.paths import parents
 from loopmode.core.text import some
-from loopmode.files.backup.catalog import Catalog, Version
-from loopmode.files.backup.copies import Copies
+from loopmode.files.backup.catalog import Catalog, Version, stored_catalog
+from loopmode.files.backup.copies import LINK, Copies
 from loopmode.files.checkout import is_beyond_link
 from loopmode.store.layout import SitePaths
 
@@ -46,6 +46,14 @@ def bring_back(paths: SitePaths, folder: Path, versions: Iterable[Version]) -> B
         if version.is_folder:
             _set_mode(folder, version.path, version.status.mode)
     return result
+
+
+def release_links(paths: SitePaths, folder: Path) -> None:
+    """Drop the backup's links to files that are in place, since gzip and the like refuse a file with two names."""
+    copies = Copies(paths.backup_copies)
+    with suppress(OSError), stored_catalog(paths.backup_catalog) as catalog:
+        for version in catalog.current_with(LINK):
+            copies.release(version, folder / version.path)
 
 
 def is_missing(folder: Path, path: str) -> bool:

@@ -8,9 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from loopmode.core.paths import parents
-
-CLOCK_TICK_NS = 20_000_000  # Two changes this close together may leave a folder with the same time.
+from loopmode.core.paths import CLOCK_TICK_NS, parents
 
 
 class Status(NamedTuple):
