@@ -35,10 +35,11 @@ _SYLLABLE = (
     r"(?:(?:[lrw]?[bcdfgklmnprtv]|[sw]|x|ck|ff|ft|gh|ght|m[bp]|n[cdgkt]|[cpsx]t|[cpst]h|r[cst]h|sk|[nr]st)s?)?"
 )
 _EVERYDAY_WORD = re.compile(
-    rf"(?=[A-Za-z][a-z]{{,9}}$)(?i:{_SYLLABLE})+|rabbitmq|postgresql|sqlserver|memcached|influxdb"
+    rf"(?=[A-Za-z][a-z]{{,9}}$)(?i:{_SYLLABLE})+|supersecret|rabbitmq|postgresql|sqlserver|memcached|influxdb"
     r"|development|administrator|elasticsearch|placeholder|integration|application|environment"
 )
 _SHORT_OR_NUMBER = re.compile(r"[a-z]{,7}\d{,2}|\d{,2}[a-z]{,2}|[A-Z]{,7}|\d+")
+_REST_OF_A_NAME = re.compile(r"\d+/(?:\S*/)?:")  # After the host, in the `//host:4873/:_authToken=...` of .npmrc.
 _REFERENCE = re.compile(r"\$\{?[A-Z_]+\}?")
 _BARE_KEY = re.compile(r"^[ \t]*([\w+/.~-]{16,}={0,2})[ \t]*$", re.MULTILINE | re.ASCII)
 _PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z ]*(?:CERTIFICATE|PUBLIC KEY)-----[^-]*")
@@ -99,6 +100,8 @@ def _without_words(values: Iterable[str]) -> list[str]:
 
 def _is_ordinary(name: str, value: str) -> bool:
     """Whether a value is known to be a setting: by its name, or being a path, or made of words and numbers."""
+    if _REST_OF_A_NAME.match(value):
+        return True
     if _ORDINARY_NAME.search(name) or (_PATH.fullmatch(value) and not _BASE64.fullmatch(value)):
         return not _RANDOM.search(value)
     pieces = re.split(r"[\s_.,:/@=?&<>\[\]\"'-]+", _REFERENCE.sub("", value))

@@ -123,7 +123,8 @@ def exclusive(layout: Layout) -> Iterator[None]:
         yield
         with suppress(OSError):
             layout.create()  # A turn may have deleted the link, or a restore made the project's folder again.
-            layout.made_again.unlink(missing_ok=True)
+            if layout.made_again.exists() and not catch_up(layout).state.crashed:  # Or its turn is still to be closed.
+                layout.made_again.unlink()
 
 
 class Log:

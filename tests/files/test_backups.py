@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -336,10 +337,11 @@ def test_another_project_in_the_place_of_a_live_one_stays(project, away):
 
 @pytest.mark.parametrize("change", ["rm -rf .git", "rm -rf .git; git init -q; git add a; git commit -qm Anew"])
 def test_what_the_user_does_to_the_repository_between_turns_stands(project, change):
-    runner = project.spawn("start", "Work", *project.agent({"sh": "echo $TURN > a"}), "--max", 2, "--delay", 600)
-    wait_for(lambda: project.log("wait") or project.log("iteration"))
+    runner = project.spawn("start", "Work", *project.agent({"sh": "echo $TURN > a"}), "--max", 2, "--delay", 4)
+    wait_for(lambda: project.log("iteration"))
+    runner.send_signal(signal.SIGSTOP)
     sh(project, change)
-    wait_for(lambda: project.loop("retry", code=None) and len(project.turns()) == 2)
+    runner.send_signal(signal.SIGCONT)
     runner.wait(60)
     assert "left as it is" in notices(project)
     assert project.git("log", "--format=%s") == "Anew\n" if "init" in change else not (project.path / ".git").exists()

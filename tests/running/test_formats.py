@@ -154,3 +154,28 @@ def test_a_newer_format_is_refused_and_left_alone(project, file):
     for command in (["status"], ["run"], ["start", "Another goal"], ["end"]):
         assert "Upgrade loopmode" in project.loop(*command, code=2).stderr
     assert contents(project.data) == before
+
+
+@pytest.mark.parametrize("linked", [".loop", ".loop/data"])
+def test_a_run_that_was_linked_to_another_place_is_migrated(released, linked):
+    elsewhere = (released.path / linked).rename(released.base / "big")
+    (released.path / linked).symlink_to(elsewhere)
+    before = contents(elsewhere, skip=())
+    released.loop("resume", "--max", 3, "--sandbox", "off")
+    assert released.column("iteration") == [1, 2, 3]
+    assert sorted(path.name for path in released.path.glob(".*")) == [".git", ".loop"]
+    assert contents(elsewhere, skip=()) == before
+
+
+@pytest.mark.parametrize("has_run", [True, False])
+def test_what_git_tracks_in_the_folder_stays(project, has_run):
+    if has_run:
+        unpack(project.path)
+    project.write(".loop/README.md", "Ours")
+    project.git("add", "-f", ".loop/README.md")
+    project.git("commit", "-qm", "Ours")
+    assert "git tracks files in .loop/" in project.loop("status", code=None).stderr
+    assert not has_run or project.status()["goal"] == "Count further"
+    out = project.loop("start", "Go", *project.agent({"sh": "touch a"}), "--max", 1)
+    assert "git tracks" not in out.stderr
+    assert (project.status()["iteration"], project.git("status", "-s", ".loop")) == (1, "")

@@ -128,3 +128,21 @@ def test_a_secret_never_survives(before, secret, after):
 def test_repetitive_text_does_not_make_the_patterns_backtrack(unit):
     """At this size, a quadratic search would not end."""
     assert Masker({})(f"{PEM_LINES[0]}{unit * 200_000}!").endswith("!")
+
+
+@pytest.mark.parametrize(
+    ("line", "masked"),
+    [
+        ("DB_PASSWORD=xkqzvbnmwp", f"DB_PASSWORD={MASK}"),
+        ("ADMIN_PW=Tr0ub4dor&3xyz", f"ADMIN_PW={MASK}"),
+        ("ANYTHING=s3cr3t-Salt!9x", f"ANYTHING={MASK}"),
+        ("SMTP_PASSWORD=Pa55 #word99x", f"SMTP_PASSWORD={MASK}"),
+        ("DB=postgres://u:p@ssW0rd123@h/db", f"DB=postgres://u:{MASK}@h/db"),
+        ("DB_PASSWORD=postgres", None),
+        ("NODE_ENV=production", None),
+        ("API=https://api.example.com/v1", None),
+        ("REGION=eu-central-1", None),
+    ],
+)
+def test_a_value_in_a_secret_file_is_masked_unless_it_is_ordinary(line, masked):
+    assert Masker({}, secrets_in_file(f"A=1\n{line}\n"))(line) == (masked or line)
