@@ -205,7 +205,8 @@ def fold(state: State, entry: Entry) -> State:
         case records.Goal():
             return State(goal=record, time=now)
         case records.Amended() if state.goal:
-            return replace(state, goal=replace(state.goal, goal=record.goal, from_file=record.from_file))
+            goal = replace(state.goal, goal=record.goal, from_file=record.from_file)
+            return state if goal == state.goal else _reopened(replace(state, goal=goal), "the goal was amended")
         case records.TaskList():
             return _with_tasks(state, record)
         case records.Start():
@@ -333,7 +334,22 @@ def _rechecked(state: State, recheck: records.Recheck) -> State:
     return _measured(_on_scale(state, recheck), recheck, recheck.tree)
 
 
+def _reopened(state: State, why: str) -> State:
+    """Take back a run's completion, which was for another goal or for other files."""
+    if state.phase != "done":
+        return state
+    return replace(state, phase="paused", done=False, tasks_review=None, stop_reason=f"{why} after the run completed")
+
+
+def _left_the_last_files(state: State, iteration: int) -> bool:
+    """Whether an iteration was kept, and no later one changed a file for good."""
+    kept = [it for it in state.recent if it.iteration >= iteration and not it.reverted]
+    return bool(kept) and kept[0].iteration == iteration and not any(it.files_changed for it in kept[1:])
+
+
 def _restored(state: State, restored: records.Restored) -> State:
+    if not _left_the_last_files(state, restored.iteration):
+        state = _reopened(state, "other files were restored")
     state = _best(state, restored.best, restored.best_iteration or 0, restored.best_tree)
     return replace(
         state,

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.project import wait_for
 
 WORK = {"sh": "echo $TURN > work.py", "say": "Wrote {turn}."}
@@ -59,3 +61,14 @@ def test_help_and_slips(project):
         assert "Usage" in shown and "<bool>" not in shown
     assert "`loop resume`" in project.loop("resmue", code=2).stderr
     assert "-C nowhere" in project.loop("-C", "nowhere", "status", code=2).stderr
+
+
+@pytest.mark.parametrize("change", [("restore", 0), ("goal", "--amend", "Work, and write the manual")])
+def test_a_run_is_not_complete_once_its_files_or_its_goal_are_others(project, change):
+    project.loop("start", "Work", "--check", "test -f work.py", "--until-done", *project.agent(WORK))
+    project.loop("restore", "best")
+    assert project.status()["phase"] == "done"
+    project.loop(*change)
+    assert project.status()["phase"] == "paused"
+    project.loop("resume")
+    assert len(project.prompts()) == 2 and project.status()["phase"] == "done"
