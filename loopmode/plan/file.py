@@ -58,6 +58,11 @@ def read_plan(path: Path, mask: Callable[[str], str]) -> PlanFile | None:
         content = path.read_bytes().decode() if path.is_file() and path.stat().st_size <= MAX_BYTES else ""
     except (OSError, UnicodeError):
         return None
+    return plan_of(path, content, mask)
+
+
+def plan_of(path: Path, content: str, mask: Callable[[str], str]) -> PlanFile | None:
+    """A goal file that has this content. Gives None if that is blank."""
     if not content.removeprefix("\ufeff").strip():
         return None
     outline = outline_of(path.name, content)

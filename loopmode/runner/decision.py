@@ -31,6 +31,8 @@ def conclude_turn(run: Run, current: str | None = None) -> str | None:
         return current
     run.delivery.settle(end)
     is_iteration = end.ran_its_course or end.after != turn.before
+    if not is_iteration:  # It may still have edited a plan that no snapshot holds.
+        tasks.after_kept_turn(run, turn, end, current)
     if is_iteration and before.iteration < turn.iteration:
         if run.requests.stopping:
             raise Stopped
@@ -107,7 +109,7 @@ def _apply_spec_changes(run: Run, turn: TurnStart, result: Result, *, reverted: 
     else:
         specs.close_claimed(run.layout, result.end.claims)
         specs.record_verified(run.layout, result.verified)
-        tasks.after_kept_turn(run, turn)
+        tasks.after_kept_turn(run, turn, result.end, result.run.checked)
 
 
 def _decide(

@@ -1,5 +1,6 @@
 """Keeps a run's tasks, its goal file and its log in step, around each turn."""
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ from loopmode.core.errors import UsageError
 from loopmode.core.records import TaskList, TurnEnd, TurnStart
 from loopmode.core.text import some
 from loopmode.plan import tasks
-from loopmode.plan.file import PlanFile, may_write_ticks
+from loopmode.plan.file import PlanFile, may_write_ticks, plan_of
 from loopmode.plan.task_list import stored_tasks, summary, update
 from loopmode.prompt.goal_file import as_plan
 from loopmode.runner.run import Run
@@ -35,10 +36,15 @@ def tick_claimed(run: Run, start: TurnStart, end: TurnEnd) -> TurnEnd:
     return end
 
 
-def after_kept_turn(run: Run, turn: TurnStart) -> None:
+def after_kept_turn(run: Run, turn: TurnStart, end: TurnEnd, later: str | None) -> None:
+    """Take a turn's edits to the plan, and then the operator's up to the snapshot `later`, as after a stop."""
     listed = {task.id for task in stored_tasks(run.layout) if task.ticked is not None}
     with suppress(UsageError):
-        update(run.layout, _plan(run), "agent", turn=turn.iteration, may_write=False)
+        plan = _plan(run)
+        earlier = _before_the_operators_edit(run, end.after, later) if plan and listed else None
+        update(run.layout, earlier or plan, "agent", turn=turn.iteration, may_write=False)
+        if earlier:
+            update(run.layout, plan, "operator", may_write=False)
     deleted = [task for task in stored_tasks(run.layout) if task.is_open and task.ticked is None and task.id in listed]
     if deleted:
         run.notice(
@@ -46,6 +52,19 @@ def after_kept_turn(run: Run, turn: TurnStart) -> None:
             f"{some([f'{task.id} {task.text}' for task in deleted])}. "
             f"If that was you: `loop spec set {deleted[0].id} met --evidence dropped`."
         )
+
+
+def _before_the_operators_edit(run: Run, after: str, later: str | None) -> PlanFile | None:
+    """The plan as a turn left it, if it has been edited since. A protected one was only put back."""
+    folder, snapshots = run.site.folder, run.site.workspace.snapshots
+    file = folder / run.settings.file
+    path = os.path.relpath(file.resolve(), folder.resolve())
+    is_edited = path in snapshots.changed_paths(after, later or run.site.snapshot())
+    if not is_edited or path in run.site.checker.protection.paths():
+        return None
+    with suppress(UsageError):
+        return plan_of(file, snapshots.read_text(snapshots.entry(after, path)), run.mask)
+    return None
 
 
 def after_revert(run: Run) -> bool:

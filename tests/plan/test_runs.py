@@ -107,3 +107,20 @@ def test_a_plan_ships_as_a_commit_for_each_task_and_its_uncommitted_file_needs_n
     project.loop("start", "PLAN.md", "--until-done", *project.agent(DO, DO, APPROVE))
     assert "Nothing was flagged." in project.loop("ship", "--branch", "night").stdout
     assert project.git("log", "--format=", "--name-only", "main..night").split() == ["part2.py", "part1.py"]
+
+
+def test_an_edit_after_a_stop_in_mid_turn_is_the_operators(project):
+    agent = project.agent({"sh": "sed -i 's/ ] Add loans/x] Add loans/' PLAN.md", "hang": True}, DO, APPROVE)
+    project.spawn("start", "PLAN.md", "--until-done", *agent)
+    wait_for(lambda: "[x] Add loans" in project.read("PLAN.md"))
+    project.loop("stop")
+    project.write("PLAN.md", project.read("PLAN.md").replace("Add fines", "Add late fees"))
+    project.loop("resume")
+    assert project.column("task") == ["Add loans", "Add late fees", None]
+
+
+def test_a_failed_turn_cannot_delete_a_task_from_an_ignored_plan(project):
+    project.write(".gitignore", "PLAN.md\n")
+    agent = project.agent({"sh": "sed -i /fines/d PLAN.md", "error": "503 Service Unavailable"}, DO, DO, APPROVE)
+    project.loop("start", "PLAN.md", "--until-done", "--max", 4, *agent)
+    assert project.column("task") == ["Add loans", "Add fines", None]
