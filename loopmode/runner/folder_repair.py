@@ -82,6 +82,7 @@ def put_back_if_mostly_gone(layout: Layout, log: Log, folder: Path) -> None:
             files = count(len(paths), "file")
             log.notice(f"{folder} was deleted or emptied, and is back as it was before, with {files}.", "fatal")
         layout.create()
+        layout.made_again.unlink(missing_ok=True)  # By loop, so it is still the run's.
 
 
 def require_project(layout: Layout) -> None:

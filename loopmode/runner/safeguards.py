@@ -83,6 +83,7 @@ class Safeguards:
         is_cut_off = state.turn_end is not None and state.turn_end.cut == "crash"
         iteration = state.turn.iteration if state.turn else state.iteration
         with suppress(Stopped, OSError):
+            self._layout.made_again.unlink(missing_ok=True)  # From here on, this is the run's folder.
             room = min(self._settings().store_mb * MB / 2, shutil.disk_usage(self._layout.data).free / 4)
             if self._repository and not self._repository.fits(room):
                 self._repository = None
