@@ -29,6 +29,7 @@ class Acp(JsonRpcAdapter):
     allowed = "may do whatever it asks permission for"
     login = "Run the agent by hand and log in."
     takes_more_prompts = True
+    replies_with_errors = True
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)

@@ -119,6 +119,7 @@ class Adapter:
     billed_keys: ClassVar[tuple[str, ...]] = ()  # Variables that are billed in place of a subscription.
     has_sandbox: ClassVar[bool] = False  # By default it runs commands in a sandbox of its own.
     plain_text: ClassVar[bool] = False  # It has no error channel, so stderr may hold a provider's error.
+    replies_with_errors: ClassVar[bool] = False  # It has an error channel, yet may word an error as the model's reply.
     takes_more_prompts: ClassVar[bool] = False  # After `End`, its process takes another prompt in the conversation.
     compacts_when_prompted: ClassVar[bool] = False  # It recovers from a full context only at the next prompt.
 

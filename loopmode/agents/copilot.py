@@ -31,6 +31,7 @@ class Copilot(Acp):
     install = "npm install -g @github/copilot"
     login = "Run `copilot login`, or set COPILOT_PROVIDER_BASE_URL and COPILOT_PROVIDER_API_KEY."
     reports_each_response = True
+    replies_with_errors = False
     minimum_version = "1.0.82"
     has_model_in_command = True
 

@@ -37,6 +37,7 @@ class Gemini(Acp):
     login = "Set GEMINI_API_KEY or, with an enterprise account, run `gemini` and type /auth."
     compacts_when_prompted = True
     reports_each_response = True
+    replies_with_errors = False
     minimum_version = "0.58.0"
 
     def __init__(self, launch: Launch) -> None:

@@ -28,7 +28,7 @@ def respond(state: State, failure: Failure, settings: Settings, *, iteration: in
         kind, fix = "fatal", _TOO_LARGE
     repeats = _repeats(state.failure, failure) if state.error_streak else int(failure.unexplained)
     if repeats >= REPEATS_TO_FATAL and not state.worked:
-        kind, fix = "fatal", _REPEATED
+        kind, fix = "fatal", fix or _REPEATED
     wait = min(doubled(settings.backoff_base, state.error_streak, settings.backoff_max), settings.backoff_max)
     wait *= 1 + JITTER * jitter
     if state.turn and state.turn.role == "rescue":
@@ -52,7 +52,7 @@ def respond(state: State, failure: Failure, settings: Settings, *, iteration: in
         wait_seconds=round(wait, 3),
         reset_at=failure.reset_at if kind == "limit" else None,
         fallback_for=fallback_for,
-        fix=fix,
+        fix=fix if kind == "fatal" else "",
         repeats=repeats,
     )
 

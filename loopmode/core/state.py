@@ -448,7 +448,7 @@ def _counted(state: State, it: Iteration) -> State:
         state,
         iteration=it.iteration,
         done=it.done,
-        worked=state.worked or not end.failure or end.failure.kind != "fatal",
+        worked=state.worked or _shows_a_working_setup(end),
         # A turn that failed after changing files stays open until its `error` is logged too.
         turn=state.turn if end.failure else None,
         turn_end=end if end.failure else None,
@@ -477,6 +477,13 @@ def _counted(state: State, it: Iteration) -> State:
         truncated_streak=state.truncated_streak + end.continuations + 1 if end.truncated else 0,
         penalty_turns=PENALTY_TURNS if it.stuck_streak > state.stuck_streak else max(0, state.penalty_turns - 1),
     )
+
+
+def _shows_a_working_setup(end: TurnEnd) -> bool:
+    """Whether a counted turn rules out a setup fault. Changed files do not: an agent may write a log as it refuses."""
+    if end.failure and end.failure.unexplained:
+        return bool(end.tool_calls or end.output_tokens)
+    return not end.failure or end.failure.kind != "fatal"
 
 
 def _why_reverted(it: Iteration) -> str:

@@ -16,7 +16,7 @@ from loopmode.process import clock
 from loopmode.store.templates import Templates
 from loopmode.stuck.guardian import EndTurn, Guardian, Steer
 from loopmode.turn.agent import Agent, without_placeholders
-from loopmode.turn.error_replies import provider_error
+from loopmode.turn.error_replies import is_models_own, provider_error
 from loopmode.turn.failures import classify
 from loopmode.turn.retries import Retries
 from loopmode.turn.tally import Tally
@@ -153,13 +153,18 @@ class Turn:
             case events.Retrying():
                 self._on_agents_retry(event.error, now)
                 return True
-            case events.Error() | events.End() if self._pause:
+            case events.End() if self._pause:
                 return True
             case events.Error():
+                if self._pause and (event == self._pause.error or self._assess(event)[0].kind == "transient"):
+                    return True
+                self._pause = None  # A graver failure, such as paid overage, replaces the one that is waited out.
                 return self._pause_for(event, now)
             case events.End("length"):
                 return self._continue()
             case events.End("stop") if self.tally.reply_is_last and not self.tally.error:
+                if is_models_own(self.tally, self.agent.adapter, changed_files=False):
+                    return False
                 message = provider_error(self.tally.reply, after_work=True)
                 return message is not None and self._pause_for(events.Error(message), now)
         return False
@@ -217,6 +222,7 @@ class Turn:
         if not self.can_steer or self.tally.starved or self.tally.error or not may_continue(in_a_row):
             return False
         self.continuations += 1
+        self._retries.note_success()
         self._send(Message(self.templates.render("truncated.md", reply=None)))
         return True
 

@@ -1,10 +1,12 @@
 """Sorts a failed turn into a class: `transient`, `limit`, `overflow` or `fatal`.
 
 The first of these that says anything decides: the user's patterns, the agent's typed fields, the provider's words, and
-the bare HTTP status. What none of them explains is retried, and `core.backoff` judges it by whether it repeats.
+the bare HTTP status. What none of them explains, or what the words explain in two ways, is retried, and `core.backoff`
+judges it by whether it repeats.
 """
 
 import re
+from dataclasses import replace
 from datetime import datetime
 
 from loopmode.core.events import Error, FailureClass
@@ -30,23 +32,31 @@ def classify(error: Error, now: datetime, settings: Settings) -> Failure:
     status = error.status or (int(found[1]) if (found := wordings.STATUS.search(text)) else None)
     reset_at = _typed_reset(error, now) or read_reset(text, now)
     is_long = reset_at is not None and reset_at - now.timestamp() >= LONG_THROTTLE_SECONDS
-    kind = (
-        _by_users_patterns(message, settings)
-        or error.kind
-        or _by_words(text, status, is_long=is_long)
-        or _by_status(status, is_long=is_long)
-        or _by_hints(text, error)
-    )
+    kind = _by_users_patterns(message, settings) or error.kind
+    is_doubtful = False
+    if kind is None and (status or not wordings.BROKEN_PROGRAM.search(text)):
+        kind = (
+            _by_words(text, status, is_long=is_long)
+            or _by_status(status, is_long=is_long)
+            or _by_hints(text, status, error)
+        )
+        is_doubtful = kind == "fatal" and _may_also_pass(text, status)
     # Any other time in a message, such as a crash's, is not about when to come back.
     is_throttle = status == 429 or wordings.THROTTLE.search(text)
-    is_hint = kind == "transient" and (error.retry_seconds is not None or is_throttle)
-    return Failure(
+    is_hint = (kind == "transient" or is_doubtful) and (error.retry_seconds is not None or is_throttle)
+    failure = Failure(
         kind or "transient",
         _shorten(flatten(without_json(message)), MESSAGE_CHARACTERS) or "the agent failed and gave no reason",
         reset_at=reset_at if kind == "limit" or is_hint else None,
         fix=(_fix(text) or _STATUS_FIXES.get(status or 0, GENERAL_FIX)) if kind == "fatal" else "",
         unexplained=kind is None,
     )
+    return fatal_if_repeated(failure) if is_doubtful else failure
+
+
+def fatal_if_repeated(failure: Failure) -> Failure:
+    """Leave it to repetition to confirm a fatal failure. It keeps its fix for then."""
+    return replace(failure, kind="transient", unexplained=True) if failure.kind == "fatal" else failure
 
 
 def flatten(message: str) -> str:
@@ -92,6 +102,16 @@ def _by_words(text: str, status: int | None, *, is_long: bool) -> FailureClass |
     return "transient" if wordings.OUTAGE.search(text) and status != 429 else None
 
 
+def _may_also_pass(text: str, status: int | None) -> bool:
+    """Whether a message with fatal words also shows a throttle or an outage, as "Rate limit, please top up" does."""
+    if _fix(text) in (None, wordings.SERVER_FIX) or wordings.NO_CREDIT.search(text):
+        return False
+    words = wordings.NAME_OF_429.sub("", text)
+    return (status or 0) >= 500 or any(
+        it.search(words) for it in (wordings.THROTTLE, wordings.OUTAGE, wordings.NETWORK)
+    )
+
+
 def _by_status(status: int | None, *, is_long: bool) -> FailureClass | None:
     if status is None:
         return None
@@ -104,9 +124,16 @@ def _by_status(status: int | None, *, is_long: bool) -> FailureClass | None:
     return "transient" if status >= 500 or status in (408, 409, 425) else None
 
 
-def _by_hints(text: str, error: Error) -> FailureClass | None:
-    """Recognise a passing fault by weaker signs: a word about the network, or a time to come back."""
-    return "transient" if error.retry_seconds is not None or wordings.PASSING.search(text) else None
+def _by_hints(text: str, status: int | None, error: Error) -> FailureClass | None:
+    """Recognise a passing fault by weaker signs: a word about the network, or a time to come back.
+
+    Any 4xx that is left by now shows that the provider was reached and refused the request, so these do not explain it.
+    """
+    if status and status >= 400:
+        return None
+    is_named = wordings.NETWORK.search(text) or wordings.WRAPPER.search(text)
+    is_hinted = error.retry_seconds is not None or wordings.PASSING.search(wordings.NAMES.sub("", text))
+    return "transient" if is_named or is_hinted else None
 
 
 def _fix(text: str) -> str | None:

@@ -10,8 +10,8 @@ from loopmode.core.markers import ending_of, read_markers, without_echo
 from loopmode.core.records import Alarm, Failure, TurnEnd, TurnStart
 from loopmode.core.text import one_line, plain, some, tail
 from loopmode.turn.driver import Turn
-from loopmode.turn.error_replies import provider_error
-from loopmode.turn.failures import classify
+from loopmode.turn.error_replies import is_clearly_labelled, is_models_own, provider_error
+from loopmode.turn.failures import classify, fatal_if_repeated
 from loopmode.turn.wordings import LOGIN_FIX
 
 LOGGED_REPLY_CHARACTERS = 1200
@@ -51,12 +51,26 @@ def result_of(turn: Turn, reply: str, mask: Mask, *, start: TurnStart, changed_f
 
 
 def failure_of(turn: Turn, mask: Mask, *, changed_files: bool, now: datetime) -> Failure | None:
-    error = _error(turn, changed_files)
+    in_reply = _error_in_reply(turn, changed_files)
+    error = in_reply or _error(turn, changed_files)
     if error is None:
         return None
     failure = classify(replace(error, message=mask(error.message)), now, turn.settings)
+    if in_reply and not is_clearly_labelled(in_reply.message):  # The model may have said it after all.
+        failure = fatal_if_repeated(failure)
     login = turn.agent.adapter.login
     return replace(failure, fix=f"{failure.fix} {login}".strip()) if failure.fix == LOGIN_FIX else failure
+
+
+def _error_in_reply(turn: Turn, changed_files: bool) -> events.Error | None:
+    """Find a provider's error that stands in place of the reply, in a turn that otherwise ended well."""
+    tally = turn.tally
+    if tally.error or turn.cut or not (turn.prompt and tally.end and tally.reply_is_last):
+        return None
+    if is_models_own(tally, turn.agent.adapter, changed_files=changed_files):
+        return None
+    message = provider_error(tally.reply.strip(), after_work=changed_files)
+    return events.Error(message) if message else None
 
 
 def _error(turn: Turn, changed_files: bool) -> events.Error | None:
@@ -69,14 +83,10 @@ def _error(turn: Turn, changed_files: bool) -> events.Error | None:
         return events.Error(turn.cut_reason, kind="transient") if turn.cut == "timeout" else None
     if tally.end is None and agent.exit_code is not None:
         return events.Error(f"the agent {_how_it_ended(agent.exit_code)}" + (f": {stderr[-1000:]}" if stderr else ""))
-    if not turn.prompt:
+    if not turn.prompt or changed_files:
         return None
-    reply = tally.reply.strip() if tally.reply_is_last else ""
-    printed = reply or (stderr if agent.adapter.plain_text and not changed_files else "")
-    if message := provider_error(printed, after_work=changed_files):
+    if agent.adapter.plain_text and not tally.reply.strip() and (message := provider_error(stderr)):
         return events.Error(message)
-    if changed_files:
-        return None
     if tally.denied and len(tally.denied) >= tally.tool_calls:
         return events.Error(f"every command was denied: {some(tally.denied, 3)}", kind="fatal")
     if not tally.reply.strip() and not tally.tool_calls and tally.end != events.End("length"):

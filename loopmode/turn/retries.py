@@ -18,15 +18,22 @@ class Retries:
         self.has_response = False
         self._since: float | None = None  # When the requests began to fail.
         self._agents_retries = self._our_retries = 0
+        self._was_prompted_to_compact = False
         self._awaited: events.Error | None = None  # What the agent is retrying.
 
     def observe(self, event: events.Event) -> None:
-        """Note a response from the model, which ends a run of failures."""
-        if isinstance(event, events.ToolCall) or (isinstance(event, events.Usage) and event.output_tokens):
-            self.has_response = True
-            self._since, self._agents_retries, self._our_retries, self._awaited = None, 0, 0, None
+        """Note a response from the model. Text and tokens do not show success: one that breaks off has them too."""
+        if isinstance(event, events.ToolCall):
+            self.note_success()
+        elif isinstance(event, events.Usage) and event.output_tokens:
+            self.has_response, self._awaited = True, None
         elif isinstance(event, events.Text | events.Thinking):
             self._awaited = None
+
+    def note_success(self) -> None:
+        """End a run of failures, since a response has come whole."""
+        self.has_response, self._was_prompted_to_compact = True, False
+        self._since, self._agents_retries, self._our_retries, self._awaited = None, 0, 0, None
 
     def lets_agent_retry(self, error: events.Error, failure: Failure, wait: float | None, now: float) -> bool:
         """Whether to await the agent's own retry. `wait` is how long the failure is said to last."""
@@ -45,7 +52,8 @@ class Retries:
         """For an agent that has given up: the seconds until it is prompted to carry on, or None to end the turn."""
         self._awaited = None
         is_throttle = failure.kind == "limit" and error.kind is None and wait is not None
-        will_pass = is_throttle or (failure.kind == "transient" and not failure.unexplained)
+        is_unknown = failure.unexplained and not failure.fix  # With a fix, it also reads as a throttle or an outage.
+        will_pass = is_throttle or (failure.kind == "transient" and not is_unknown)
         seconds = max(wait or 0, doubled(FIRST_WAIT_SECONDS, self._our_retries, LONGEST_WAIT_SECONDS))
         if not (self.has_response and will_pass and seconds < self._seconds_left(now)):
             return None
@@ -54,8 +62,8 @@ class Retries:
 
     def may_prompt_after_overflow(self) -> bool:
         """Whether to prompt an agent that compacts only when prompted. It gets one chance for each overflow."""
-        self._our_retries += 1
-        return self.has_response and self._our_retries == 1
+        is_first, self._was_prompted_to_compact = not self._was_prompted_to_compact, True
+        return self.has_response and is_first
 
     def overdue(self, now: float) -> events.Error | None:
         """The error that the agent has been sitting out for too long. Some never say how long they will wait."""

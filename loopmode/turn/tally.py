@@ -25,8 +25,8 @@ class Tally:
         self.end: events.End | None = None
         self.reply = ""  # The end of the last message that had any text.
         self.reply_is_last = False  # No tool call has followed it.
+        self.last_output_tokens: int | None = None
         self._message_is_open = False
-        self._last_output_tokens: int | None = None
         self._results_seen = 0
         self._results = hashlib.blake2b(digest_size=8)
 
@@ -49,7 +49,7 @@ class Tally:
             case events.Usage():
                 self.spend = add_spend(self.spend, event)
                 if event.output_tokens is not None:
-                    self._last_output_tokens = event.output_tokens
+                    self.last_output_tokens = event.output_tokens
             case events.ContextUse(tokens, window) if window:
                 self.context_share = round(tokens / window, 3)
             case events.Ready(model):
@@ -70,4 +70,4 @@ class Tally:
     @property
     def starved(self) -> bool:
         """Whether the last reply was so short that the context, not the output limit, must have cut it."""
-        return self._last_output_tokens is not None and self._last_output_tokens <= STARVED_TOKENS
+        return self.last_output_tokens is not None and self.last_output_tokens <= STARVED_TOKENS

@@ -49,9 +49,9 @@ FATAL = {
         r"credit balance is too low",
         r"insufficient[ _](?:account )?(?:credits?|balance|funds)",
         rf"(?:credits?|balance) {_WAS}(?:depleted|insufficient|not enough|exhausted)",
-        r"(?:out of|requires more|no remaining) credits|credits (?:are )?required",
+        r"(?:out of|requires more|no remaining) credits|credits (?:are )?required|no credits (?:remaining|left)",
         r"payment required|billing_(?:error|not_active|hard_limit)|arrearage|please (?:recharge|top up)",
-        rf"extra usage is required|(?:account|organization) {_WAS}(?:suspended|disabled|deactivated)",
+        rf"extra usage is required|(?:account|organization) {_WAS}(?:suspended|disabled|deactivated|not active)",
         r"(?:subscription|package|plan|trial) (?:has |is )?expired",
         r"余额不足|欠费|请.{0,4}充值|套餐已.?[到过]期",  # Too little balance; arrears; please top up; plan expired.
     ),
@@ -97,21 +97,40 @@ OVERFLOW = any_of(
 )
 OUTAGE = any_of(
     r"repeated 529 overloaded errors|overloaded|at capacity|no capacity available|request rejected \(429\)",
-    r"high demand|server[ _](?:is )?busy|temporarily unavailable|provider returned (?:an )?error",
-    r"internal error (?:encountered|has occurred)",
+    r"high demand|server[ _](?:is )?busy|temporarily unavailable|no healthy upstream|under maintenance",
+    r"internal error (?:encountered|has occurred)|(?:had an error|error occurred) while processing your request",
     r"internal ?server ?error|service unavailable|bad gateway|gateway time-?out",
-    r"request timed out|unable to connect|fetch failed|socket hang up|stream disconnected|no messages returned",
-    r"connection ?(?:error|reset|refused)|\bE(?:CONNRESET|CONNREFUSED|TIMEDOUT|NOTFOUND|AI_AGAIN)\b",
+    r"服务器?繁忙",  # The server is busy.
+)
+NETWORK = any_of(
+    r"request timed out|unable to connect|socket hang up|connection ?(?:reset|refused)|name or service not known",
+    r"\bE(?:CONN(?:RESET|REFUSED|ABORTED)|TIMEDOUT|NOTFOUND|AI_AGAIN|(?:HOST|NET)(?:UNREACH|DOWN))\b",
+)
+# Gateways and clients put these before any error. Alone, they mean that a request got no proper answer.
+WRAPPER = any_of(
+    r"provider returned (?:an )?error|fetch failed|stream disconnected|no messages returned|connection ?error"
 )
 # Too common to mark a reply as an error, but in an error they point to the network or to a passing state.
 PASSING = any_of(
-    r"timed? ?out|network|\bconnect|socket|\bdns\b|getaddrinfo|name resolution|resolve host|unreachable|no route to",
-    r"error sending request|stream (?:ended|closed|was interrupted)|other side closed|terminated|broken pipe|\bEPIPE\b",
-    r"server[ _]?error|upstream (?:error|request)|loading model|temporar|transient",
-    r"(?:try|retry) (?:again )?(?:later|shortly)",
+    r"timed? ?out|deadline[ _]exceeded|network|socket|\bdns\b|getaddrinfo|name resolution|resolve host",
+    r"\bconnect(?:ion|ing|error)|(?:not|n't|to) connect|disconnected|unreachable|no route to|error sending request",
+    r"stream (?:ended|closed|was interrupted)|other side closed|(?:^|: )terminated\b|broken pipe|\bEPIPE\b",
+    r"premature|unexpected[ _]eof|incomplete ?(?:chunked )?read|RemoteProtocolError",
+    r"server[ _]?error|upstream (?:error|request)|returned 5\d\d\b|loading model|is (?:currently )?loading",
+    r"temporar|transient|(?:try|retry) (?:again )?(?:later|shortly)",
     r"killed by signal (?:9|15)\b",  # From outside, as when memory runs out.
 )
+# The words of a name say nothing about a fault: a quoted identifier, an option, a source file.
+NAMES = any_of(r"['`][\w@./-]{1,80}['`]|(?<![\w-])--[\w-]{1,40}|/[\w@./-]{1,200}\.(?:py|[cm]?js|ts|go|rs)\b")
+# The agent's program is broken or wrongly called, and the rest of the message is its usage or its source.
+BROKEN_PROGRAM = any_of(
+    r"cannot find (?:module|package)|no module named",
+    r"(?:unrecognized|unknown|unexpected) (?:argument|option|flag)|arguments are required",
+)
+# These only restate a status of 429, which an empty account gets too.
+NAME_OF_429 = any_of(r"rate_?limit_?error|429:? too many requests|resource_exhausted")
 RATIONED = any_of(r"limit|quota|allowance|usage|credits|budget|(?:tokens|requests|messages) (?:left|remaining)|\bcap\b")
 STATUS = any_of(
-    r"(?:^|code \d{1,3}: |\b(?:error|status|code|http(?:/[\d.]{1,3})?|rejected)[\"':= (]{1,4})([45]\d\d)(?![\w-]|\.\d)"
+    r"(?:^|code \d{1,3}: |(?:error|\b(?:status|code|http(?:/[\d.]{1,3})?|rejected|failed with))[\"':= (]{1,4})"
+    r"([45]\d\d)(?![\w-]|\.\d)"
 )

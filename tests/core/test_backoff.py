@@ -144,3 +144,14 @@ def test_refusals_that_differ_or_follow_a_working_turn_are_retried():
         working.fail(unexplained("No"))
 
     assert {run.state.failure.kind for run in (varied, interrupted, working)} == {"transient"}
+
+
+@pytest.mark.parametrize(
+    ("response", "kind"), [({}, "fatal"), ({"tool_calls": 1}, "transient"), ({"output_tokens": 9}, "transient")]
+)
+def test_a_refusal_that_changes_files_has_worked_only_if_the_model_responded(response, kind):
+    run = Simulation()
+    for _ in range(3):
+        run.work(check(), end={"failure": unexplained("Not enabled"), "tool_calls": None} | response)
+
+    assert run.state.failure.kind == kind

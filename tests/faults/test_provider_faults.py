@@ -1,5 +1,6 @@
 """Telling a failed turn from a good one, and what each class of failure costs."""
 
+import json
 import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -46,6 +47,34 @@ def test_talk_of_limits_in_a_good_turn_is_no_failure(project):
     talk = say("Read about @upstash/ratelimit and the 5-hour limit in lines 418-429.")
     project.loop("start", "Work", "--max", 2, *shell_agent(project, talk, f"touch made; {say(LIMIT)}"))
     assert project.log("error") == []
+
+
+def test_a_reply_that_the_model_is_known_to_have_written_is_no_failure(project):
+    reply = emit("text", text="API Error: 401 Unauthorized")
+    turns = (f"{reply}; {emit('usage', output_tokens=9)}", f"touch made; {reply}")
+    project.loop("start", "Work", "--max", 2, *shell_agent(project, *turns, protocol="events"))
+    assert project.log("error") == []
+
+
+@pytest.mark.parametrize(("reply", "turns"), [("Invalid API key", 3), ("Error: Invalid API key", 1)])
+def test_a_reply_is_fatal_by_its_label_or_by_repetition(project, reply, turns):
+    done = project.loop("start", "Work", *shell_agent(project, say(reply)), code=2)
+    assert turns_taken(project) == turns and "Log in" in done.stdout + done.stderr
+
+
+def test_overage_that_shows_while_a_throttle_is_waited_out_ends_the_turn(project):
+    usage = {"total": {"totalTokens": 2}, "last": {"inputTokens": 1, "outputTokens": 1}}
+    limits = {"primary": {"usedPercent": 100, "resetsAt": None}, "credits": {"hasCredits": True}}
+    failed = {"id": "t", "status": "failed", "error": {"message": "Overloaded"}}
+    messages = [
+        {"method": "thread/tokenUsage/updated", "params": {"threadId": "", "tokenUsage": usage}},
+        {"method": "turn/completed", "params": {"turn": failed}},
+        {"method": "account/rateLimits/updated", "params": {"rateLimits": limits}},
+    ]
+    turn = "; ".join(say(json.dumps(message)) for message in messages) + "; cat > /dev/null"
+    project.spawn("start", "Work", *shell_agent(project, turn, protocol="codex"))
+    error = wait_for(lambda: project.log("error"))[0]
+    assert error["class"] == "limit" and "allow_overage" in error["message"]
 
 
 @pytest.mark.parametrize("zone", ["Asia/Kolkata", "America/Los_Angeles"])

@@ -283,6 +283,14 @@ def test_a_reply_that_is_only_a_providers_error(message):
         "Handled 401 Unauthorized in the client.",
         "The server says Invalid API key when the header is absent.",
         "Error: rate limit in the fixture\nLOOP_BLOCKED: which limit?",
+        "Invalid API key returns 401, as specified. Nothing to change.",
+        "Not logged in users get redirected to /login.",
+        "Insufficient funds check is correct.",
+        "Error 404 page restyled.",
+        "HTTP 404 Not Found is what a missing user gets.",
+        "Connection refused on port 5432: the database is not running.",
+        "Daily limit reached message reworded.",
+        '{"summary": "Rate limit exceeded", "error": null}',
         "API Error: 500\n" + "and a long story " * 500,
     ],
 )
@@ -297,7 +305,7 @@ WORDS = sorted({word for message in [*LIMITS, *TRANSIENT, *OVERFLOW] for word in
 def test_any_message_is_classified(words, retry_seconds):
     found = failure(" ".join(words), retry_seconds=retry_seconds)
     assert found.message
-    assert bool(found.fix) == (found.kind == "fatal")
+    assert found.unexplained or bool(found.fix) == (found.kind == "fatal")
     assert found.reset_at is None or abs(found.reset_at - NOW.timestamp()) < 400 * DAY
 
 
@@ -355,3 +363,92 @@ def test_after_work_only_a_labelled_and_known_error_counts():
 
     assert [bool(provider_error(reply, after_work=True)) for reply in replies] == [True, False, False]
     assert provider_error("✗ Sorry, you've hit a rate limit that restricts your requests. Try again in 2 hours.")
+    assert provider_error("You've hit your usage limit. Upgrade now to continue or try again in 3 hours.")
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        "RateLimitError: retry with exponential backoff",
+        "TimeoutError: retry with backoff on rate limit",
+        "Error: return 401 Unauthorized for a missing API key",
+        "Catch RateLimitError: rate limit exceeded",
+    ],
+)
+def test_a_commit_subject_that_names_an_error_is_none(subject):
+    assert provider_error(subject, after_work=True) is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind"),
+    [
+        ('{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}', "transient"),
+        ('{"error":{"message":"Incorrect API key provided"}}', "fatal"),
+        ("Ran into this error: Rate limit exceeded: Too many requests.\n\nPlease retry.", "transient"),
+        ("Failed to authenticate. API Error: 401 Invalid bearer token", "fatal"),
+        ("Request failed with status code 429", "transient"),
+        ("HTTP 429 Too Many Requests", "transient"),
+        ("429 status code (no body)", "transient"),
+        ("Execution failed: CAPIError: 429 quota exceeded", "limit"),
+        ("⚠️ Provider error: 503 Service Unavailable", "transient"),
+    ],
+)
+def test_a_clearly_labelled_error_counts_even_after_work(reply, kind):
+    assert provider_error(reply) and provider_error(reply, after_work=True)
+    assert (failure(reply).kind, failure(reply).unexplained) == (kind, False)
+
+
+@pytest.mark.parametrize(
+    ("message", "status"),
+    [
+        *(("Provider returned error", status) for status in (400, 401, 404)),
+        ("Your account has been terminated", 400),
+        ("Unsupported parameter: 'timeout'", 400),
+        ("Your network policy does not allow this model", 400),
+        ("You have no credits remaining", 429),
+        ("The agent exited with code 1: Error: Cannot find module 'websocket'", None),
+        ("The agent exited with code 1: File \"/x/network/client.py\", line 3 KeyError: 'TIMEOUT'", None),
+        ("The agent exited with code 2: usage: tool [--timeout N] [--rate-limit N] unrecognized arguments: -x", None),
+    ],
+)
+def test_a_common_word_does_not_make_a_permanent_fault_a_passing_one(message, status):
+    found = failure(message, status=status)
+    assert found.kind == "fatal" or found.unexplained
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "httpx.RemoteProtocolError: Server disconnected without sending a response.",
+        "Premature close",
+        "unexpected EOF",
+        "EHOSTUNREACH",
+        "Name or service not known",
+        "context deadline exceeded",
+        "no healthy upstream",
+        "Request failed with 503",
+        "The server had an error while processing your request",
+        "Provider returned error",
+        "terminated",
+    ],
+)
+def test_a_passing_fault_never_ends_a_start(message):
+    assert (failure(message).kind, failure(message).unexplained) == ("transient", False)
+
+
+@pytest.mark.parametrize(
+    ("message", "status"),
+    [
+        ("Rate limit exceeded, please top up to raise your limit", 429),
+        ("Rate limit reached. Please sign in for higher limits", 429),
+        ("Authentication failed: upstream auth service temporarily unavailable", 503),
+        ("authentication failed: connect ECONNREFUSED", None),
+    ],
+)
+def test_words_that_point_both_ways_are_left_to_repetition(message, status):
+    found = failure(message, status=status)
+    assert (found.kind, found.unexplained, bool(found.fix)) == ("transient", True, True)
+
+
+def test_the_name_of_a_429_casts_no_doubt_on_an_empty_account():
+    assert failure("litellm.RateLimitError: Insufficient balance", status=429).kind == "fatal"

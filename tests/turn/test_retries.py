@@ -27,7 +27,7 @@ def test_work_under_way_is_retried_until_the_time_is_up_and_a_response_renews_it
     retries = under_way()
 
     assert [retries.lets_agent_retry(ERROR, LIMIT, 60, now) for now in (0, 100, 239, 241)] == [True, True, True, False]
-    retries.observe(Usage(100, 20))
+    retries.observe(ToolCall("2", "bash", "ls"))
     assert retries.lets_agent_retry(ERROR, LIMIT, 60, 1000)
 
 
@@ -57,6 +57,22 @@ def test_each_overflow_gets_one_prompt():
 
     assert [retries.may_prompt_after_overflow() for _ in range(2)] == [True, False]
     assert not Retries(300).may_prompt_after_overflow()
+
+
+def test_an_overflow_after_a_throttle_still_gets_its_prompt():
+    retries = under_way()
+    retries.wait_before_prompting(ERROR, OUTAGE, None, 0)
+
+    assert retries.may_prompt_after_overflow()
+
+
+def test_the_tokens_of_failed_responses_do_not_renew_the_time():
+    retries, waits = under_way(), []
+    for now in (0, 100, 200, 300):
+        retries.observe(Usage(90_000, 1))
+        waits.append(retries.wait_before_prompting(ERROR, OUTAGE, None, now))
+
+    assert waits == [2, 4, 8, None]
 
 
 def test_a_silent_wait_is_overdue_unless_the_model_has_begun_to_answer():
