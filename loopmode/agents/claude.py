@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from loopmode.agents.base import Abilities, Attachment, Command, Launch, Output, Send
-from loopmode.agents.claude_permissions import is_destructive, is_routine
+from loopmode.agents.claude_permissions import is_harmless, is_routine
 from loopmode.agents.claude_tools import Tools
 from loopmode.agents.framing import JsonLinesAdapter
 from loopmode.agents.meter import Meter
@@ -211,7 +211,7 @@ class Claude(JsonLinesAdapter):
         if question == "mcp_status":
             waiting, self._mcp_requests, servers = self._mcp_requests, {}, answer.get("mcpServers")
             return [
-                self._decide(key, request, granted=bool(servers and not is_destructive(request, servers)))
+                self._decide(key, request, granted=is_harmless(request, servers or []))
                 for key, request in waiting.items()
             ]
         if question == "get_session_cost" and (found := _COST.search(answer["text"])):

@@ -21,11 +21,16 @@ def is_routine(request: dict[str, Any], folder: Path) -> bool:
     return is_first_use and request.get("tool_name") != "SandboxNetworkAccess"
 
 
-def is_destructive(request: dict[str, Any], servers: list[dict[str, Any]]) -> bool:
-    """Whether the MCP tool that a request names is marked destructive, by Claude Code's list of servers."""
-    server, _, tool = request["tool_name"].removeprefix("mcp__").partition("__")
-    tools = (it for known in servers if _spelled(known["name"]) == _spelled(server) for it in known.get("tools", []))
-    return any(_spelled(it["name"]) == _spelled(tool) and it.get("annotations", {}).get("destructive") for it in tools)
+def is_harmless(request: dict[str, Any], servers: list[dict[str, Any]]) -> bool:
+    """Whether Claude Code's list of servers has the MCP tool that a request names, and does not mark it destructive.
+
+    The full name cannot be split, since either part may hold its separator. So every tool that it could mean counts.
+    """
+    wanted = _spelled(request["tool_name"].removeprefix("mcp__"))
+    tools = [
+        it for server in servers for it in server.get("tools", []) if _spelled(server["name"] + it["name"]) == wanted
+    ]
+    return bool(tools) and not any(it.get("annotations", {}).get("destructive") for it in tools)
 
 
 def _spelled(name: str) -> str:

@@ -62,6 +62,7 @@ class Codex(JsonRpcAdapter):
         self._model = launch.model
         self._known_models: list[str] = []
         self._has_profile = False  # The user's settings name a permission profile.
+        self._is_read_only = False  # They allow no writes.
         self._turn: str | None = None  # The one that is running.
         self._finished: str | None = None
         self._unanswered = 0  # Prompts of which it has not yet said which turn they belong to.
@@ -174,6 +175,7 @@ class Codex(JsonRpcAdapter):
     def _on_settings(self, settings: dict[str, Any]) -> list[Output]:
         """Choose the model and open the thread. The list of models is OpenAI's, whatever the provider."""
         self._has_profile = bool(settings.get("default_permissions"))
+        self._is_read_only = settings.get("sandbox_mode") == "read-only"
         is_openai = settings.get("model_provider") in (None, "openai")
         found = self._model and complete(self._model, self._known_models if is_openai else [])
         if isinstance(found, events.Error):
@@ -185,19 +187,30 @@ class Codex(JsonRpcAdapter):
     def _open(self) -> Output:
         """Start or resume the thread. Given a `cwd`, Codex would save the folder as trusted, so it gets none."""
         launch, answers_only = self.launch, self.launch.role == "checkpoint"
-        # Naming a sandbox would replace the user's permission profile, and its deny rules with it.
-        is_chosen = self._has_profile or any("sandbox_mode" in word for word in (*launch.words, *launch.extra_args))
-        usual = "workspace-write" if launch.own_sandbox else "danger-full-access"
         settings = {
             "model": self._model,
             "approvalPolicy": "never",
-            "sandbox": "read-only" if answers_only else None if is_chosen else usual,
+            "sandbox": self._sandbox(),
             "runtimeWorkspaceRoots": [str(root) for root in (launch.folder, *launch.writable)],
             "config": _SETTINGS | _NO_TOOLS if answers_only else _SETTINGS,
         }
         if self._thread:
             return self.request("thread/resume", threadId=self._thread, excludeTurns=True, **settings)
-        return self.request("thread/start", ephemeral=answers_only, experimentalRawEvents=True, **settings)
+        environments: list[str] | None = [] if answers_only else None  # Without one, it has no tool that edits files.
+        return self.request(
+            "thread/start", ephemeral=answers_only, environments=environments, experimentalRawEvents=True, **settings
+        )
+
+    def _sandbox(self) -> str | None:
+        """Name the thread's sandbox. None leaves it to the user's settings."""
+        launch = self.launch
+        if self._has_profile:  # Naming any sandbox would replace the profile, and its deny rules with it.
+            return None
+        if launch.role == "checkpoint":
+            return "read-only"
+        if self._is_read_only or any("sandbox_mode" in word for word in (*launch.words, *launch.extra_args)):
+            return None
+        return "workspace-write" if launch.own_sandbox else "danger-full-access"
 
     def _remember(self) -> list[Output]:
         handle = f"{self._thread}\n{self._counted.get(self._thread, '')}"

@@ -66,9 +66,9 @@ export const Loop = async ({ client, directory }, { sampling, skills, toolless, 
       config.snapshot = false;
       config.agent = { ...config.agent, title: { disable: true } }; // One more model call for each turn.
       if (skills) config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), skills] };
-      const hasModel = Boolean(config.model || config.agent[config.default_agent ?? "build"]?.model);
+      const model = config.agent[config.default_agent ?? "build"]?.model || config.model || null;
       const mcp = Object.keys(config.mcp ?? {}).filter((name) => !toolless && config.mcp[name].enabled !== false);
-      report({ type: "settings", hasModel, recent: recentModels(), mcp });
+      report({ type: "settings", model, recent: recentModels(), mcp });
       if (!toolless) return;
       config.mcp = {};
       config.default_agent = "writer";

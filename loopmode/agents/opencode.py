@@ -17,7 +17,8 @@ from loopmode.core import events
 PLUGIN = str(PACKAGE / "opencode.mjs")
 MAX_SUMMARIES = 2  # In a row. It would go on for ever when the summary does not fit either.
 _SETTINGS = {"OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": LONGEST_COMMAND_MS}
-_NOT_CHOSEN = "OpenCode has no model of your choosing, and would send the project to {}. Name one with --model."
+_NOT_CHOSEN = "OpenCode would send the project to {}, which you did not choose. Name one in full with --model."
+_OWN_PROVIDER = "opencode/"
 # Before it loads any plugin it waits for an npm install, whose retries take minutes on a machine that is offline.
 _QUIET_NPM = {"npm_config_fetch_retries": "0"}
 _KINDS: dict[str, events.FailureClass] = {"ContextOverflowError": "overflow", "ProviderAuthError": "fatal"}
@@ -40,13 +41,14 @@ class OpenCode(Acp):
     allowed = "may edit files and run any command that your settings do not deny; it has no sandbox of its own"
     install = "npm install -g opencode-ai"
     login = "Run `opencode auth login`, or set your provider's API key."
+    replies_with_errors = False
     minimum_version = "1.18.11"
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._last_reason: str | None = None  # Why the latest response ended.
         self._refusal: events.Error | None = None
-        self._has_default = False  # The user's settings name a model.
+        self._configured_model: str | None = None  # The one that the user's settings name.
         self._recent_models: list[str] = []  # Those last chosen in OpenCode itself.
         self._summaries: set[str] = set()  # The ids of the messages that compact the conversation.
         self._summaries_in_a_row = 0
@@ -87,8 +89,8 @@ class OpenCode(Acp):
         match message:
             case {"id": "warm-up"}:
                 return []
-            case {"type": "settings", "hasModel": has_model, "recent": list(recent), "mcp": servers}:
-                self._has_default, self._recent_models = has_model, recent
+            case {"type": "settings", "model": model, "recent": list(recent), "mcp": servers}:
+                self._configured_model, self._recent_models = model, recent
                 return announce_mcp(servers, "unless your settings deny them")
             case {"type": "step", "part": step, "own": own}:
                 if own and step.get("messageID") not in self._summaries:
@@ -110,13 +112,20 @@ class OpenCode(Acp):
         return [] if update.get("messageId") in self._summaries else super().on_update(update)
 
     def choose_model(self, session: dict[str, Any]) -> list[Output]:
-        """Default to the model last chosen in OpenCode. Its ACP server would take a free one that may keep the data."""
+        """Default to the user's own choice in OpenCode. Its ACP server would take a free one that may keep the data."""
         _, current, offered = models_of(session)
-        if not (self.model or self._has_default):
-            self.model = next((model for model in self._recent_models if model in offered), None)
-            if not self.model and current and current.startswith("opencode/"):
-                return self.fail(events.Error(_NOT_CHOSEN.format(current), "fatal"))
+        last_chosen = next((model for model in self._recent_models if model in offered), None)
+        self.model = self.model or self._configured_model or last_chosen
+        if not self.model and current and current.startswith(_OWN_PROVIDER):
+            return self.fail(events.Error(_NOT_CHOSEN.format(current), "fatal"))
         return super().choose_model(session)
+
+    def match_model(self, wanted: str, offered: list[str]) -> str | events.Error:
+        """Refuse one of OpenCode's own models that only a part of a name led to. They share names with others'."""
+        found = super().match_model(wanted, offered)
+        if isinstance(found, str) and found.startswith(_OWN_PROVIDER) and not wanted.startswith(_OWN_PROVIDER):
+            return events.Error(_NOT_CHOSEN.format(found), "fatal")
+        return found
 
     def _on_summary(self, key: str) -> list[Output]:
         self._summaries.add(key)

@@ -1,6 +1,7 @@
 """Qwen Code, over ACP, with the script in `qwen.mjs`.
 
-It runs in the mode that asks before each change. The question is the only place where it shows a command's arguments.
+It runs in the mode that asks before each change, unless the user's settings choose the stricter `plan`. The question is
+the only place where it shows a command's arguments.
 """
 
 import json
@@ -10,7 +11,10 @@ from loopmode.agents.acp import Acp, tokens_in
 from loopmode.agents.base import Abilities, Command, Launch, Output
 from loopmode.agents.events import from_json
 from loopmode.agents.unattended import NOT_DESTRUCTIVE, announce_mcp, denial, preloading, unless_set
+from loopmode.core.events import Announcement
 
+_SET_MODE = "session/set_mode"
+_PLAN_MODE = "Qwen Code is in plan mode, so it will change nothing. Pass --agent-arg=--approval-mode=default to let it."
 _SERVERS, _SERVERS_TOOLS = "qwen/status/workspace/mcp", "qwen/status/workspace/mcp/tools"
 # These wait for a person or for a later time, start turns by themselves, or move the work out of the folder.
 _UNWANTED_TOOLS = [
@@ -34,23 +38,27 @@ _DEFAULTS = {
     "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False, "enableAutoSkill": False},
     "ui": {"enableFollowupSuggestions": False},
     "hooks": {"PermissionRequest": [_SUBAGENT_HOOK]},
-    "tools": {"shell": {"defaultTimeoutMs": 0}},
+    "tools": {"approvalMode": "default", "shell": {"defaultTimeoutMs": 0}},
 }
 
 
 class Qwen(Acp):
     name = "qwen"
     abilities = Abilities(streams=True, tools=True, resumes=True, tokens=True, images=True, standby=True)
-    allowed = "may edit files and run any command that your settings do not deny; its sandbox is on only if they say so"
+    allowed = (
+        "may edit files and run any command that your settings do not deny or ask about; its sandbox is as they say"
+    )
     install = "npm install -g @qwen-code/qwen-code"
     login = "Run `qwen` and type /auth, or set OPENAI_API_KEY, OPENAI_BASE_URL and OPENAI_MODEL."
     reports_each_response = True
+    replies_with_errors = False
     minimum_version = "0.23.4"
     has_model_in_command = True
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._servers: list[str] = []
+        self._opened: dict[str, Any] = {}  # The session, while its mode is being set.
         self._mcp_requests: list[tuple[object, dict[str, Any]]] = []  # They await their servers' lists of tools.
 
     def command(self, prompt: str) -> Command:
@@ -59,14 +67,19 @@ class Qwen(Acp):
         flags = ["--acp", f"--exclude-tools={','.join(excluded)}"]
         flags += ["--allowed-mcp-server-names=none"] if launch.role == "checkpoint" else []
         flags += [f"--model={launch.model}"] if launch.model else []
-        if not any(arg.startswith(("--approval-mode", "--yolo")) for arg in launch.extra_args):
-            flags.append("--approval-mode=default")
         env = unless_set(launch, {"QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(defaults), "QWEN_CODE_NO_RELAUNCH": "true"})
         env |= preloading(launch, "qwen.mjs")
         return Command((*launch.words, *flags, *launch.extra_args), env, {defaults: json.dumps(_DEFAULTS)})
 
     def choose_model(self, session: dict[str, Any]) -> list[Output]:
-        return [self.request(_SERVERS), *super().choose_model(session)]
+        """Leave a mode that does not ask, unless the command line chose it. A flag would override `plan` as well."""
+        mode = (session.get("modes") or {}).get("currentModeId", "default")
+        is_chosen = any(arg.startswith(("--approval-mode", "--yolo")) for arg in self.launch.extra_args)
+        if mode not in ("default", "plan") and not is_chosen:
+            self._opened = session | {"modes": None}
+            return [self.request(_SET_MODE, sessionId=self.session, modeId="default")]
+        warnings = [Announcement(_PLAN_MODE)] if mode == "plan" else []
+        return [*warnings, self.request(_SERVERS), *super().choose_model(session)]
 
     def on_message(self, message: dict[str, Any]) -> list[Output]:
         match message:
@@ -81,7 +94,10 @@ class Qwen(Acp):
         return super().on_notification(method, params)
 
     def on_permission(self, number: object, params: dict[str, Any]) -> list[Output]:
+        """Refuse what a person is meant to decide each time, as by an `ask` rule. For that it offers no "always"."""
         name = _tool_name(params["toolCall"])
+        if not any(option.get("kind") == "allow_always" for option in params["options"]):
+            return [*self.decide(number, params, granted=False), denial(params["toolCall"].get("title") or name)]
         if not name.startswith("mcp__"):
             return super().on_permission(number, params)
         self._mcp_requests.append((number, params))
@@ -89,6 +105,8 @@ class Qwen(Acp):
         return [self.request(_SERVERS_TOOLS, serverName=server)]
 
     def on_result(self, method: str, result: Any) -> list[Output]:
+        if method == _SET_MODE:
+            return self.choose_model(self._opened)
         if method == _SERVERS:
             self._servers = [server["name"] for server in result["servers"] if not server.get("disabled")]
             return announce_mcp(self._servers, NOT_DESTRUCTIVE)

@@ -70,6 +70,19 @@ def test_an_mcp_tool_is_granted_once_its_marks_are_known_to_be_harmless(marks, b
     assert (question["request_id"], answer["response"]["response"]["behavior"]) == ("mcp_status", behavior)
 
 
+@pytest.mark.parametrize(("server", "prefix"), [("mail__work", "mail__work"), ("mail (work)", "mail__work_")])
+@pytest.mark.parametrize(("tool", "behavior"), [("look", "allow"), ("wipe", "deny"), ("unlisted", "deny")])
+def test_an_mcp_tool_is_found_whatever_its_server_is_called(server, prefix, tool, behavior):
+    reader = adapter("claude")
+    tools = [{"name": "look"}, {"name": "wipe", "annotations": {"destructive": True}}]
+    reply = {"request_id": "mcp_status", "response": {"mcpServers": [{"name": server, "tools": tools}]}}
+
+    reader.feed(asking(tool_name=f"mcp__{prefix}__{tool}"))
+    [answer] = sent(reader.feed(line(type="control_response", response=reply)))
+
+    assert answer["response"]["response"]["behavior"] == behavior
+
+
 def test_either_sign_of_overage_is_a_limit():
     for sign in ("isUsingOverage", "overageInUse"):
         outputs = adapter("claude").feed(line(type="rate_limit_event", rate_limit_info={sign: True}))

@@ -19,6 +19,13 @@ def script(source, output):
 def test_a_permission_profile_is_not_replaced():
     assert thread_started_with({})["sandbox"] == "workspace-write"
     assert "sandbox" not in thread_started_with({"default_permissions": "mine"})
+    assert "sandbox" not in thread_started_with({"default_permissions": "mine"}, role="checkpoint")
+    assert thread_started_with({}, role="checkpoint")["sandbox"] == "read-only"
+
+
+@pytest.mark.parametrize("own_sandbox", [True, False])
+def test_a_read_only_sandbox_is_not_replaced(own_sandbox):
+    assert "sandbox" not in thread_started_with({"sandbox_mode": "read-only"}, own_sandbox=own_sandbox)
 
 
 def test_a_part_of_a_name_is_completed_only_for_openai():

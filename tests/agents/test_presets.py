@@ -218,7 +218,7 @@ def test_geminis_subagent_is_counted_and_its_calls_are_timed_in_place_of_the_one
 def opencode_opened(current, **settings):
     offered = [{"value": name} for name in ("opencode/big-pickle", "local/m")]
     session = {"sessionId": "s", "configOptions": [{"id": "model", "currentValue": current, "options": offered}]}
-    report = line(type="settings", **{"hasModel": False, "recent": [], "mcp": []} | settings)
+    report = line(type="settings", **{"model": None, "recent": [], "mcp": []} | settings)
     return adapter("opencode").feed(report + line(id="session/new#2", result=session))
 
 
@@ -227,7 +227,9 @@ def test_opencode_uses_a_free_model_only_if_the_user_chose_it():
 
     assert opencode_opened(free)[0].kind == "fatal"
     assert sent(opencode_opened(free, recent=["gone/old", "local/m"]))[0]["params"]["value"] == "local/m"
-    assert opencode_opened(free, recent=[free]) == opencode_opened(free, hasModel=True) == [Ready(free)]
+    assert opencode_opened(free, recent=[free]) == opencode_opened(free, model=free) == [Ready(free)]
+    assert sent(opencode_opened(free, model="local/m", recent=[free]))[0]["params"]["value"] == "local/m"
+    assert opencode_opened(free, model="gone/old")[0].kind == opencode_opened(free, model="pickle")[0].kind == "fatal"
 
 
 def test_opencodes_summaries_are_no_reply_and_do_not_go_on_for_ever():

@@ -75,3 +75,56 @@ def test_the_default_model_is_the_one_last_chosen_and_never_an_unchosen_free_one
     (state / "model.json").write_text(json.dumps({"recent": recent}))
 
     assert "mock/rescuer-1" in agent.loop("doctor", "--agent", "opencode").stdout
+
+
+@pytest.mark.only("opencode")
+def test_the_default_agents_model_is_the_default(agent, server):
+    build = {"model": "mock/spare-1"}
+    agent.setup.add_settings(agent, enabled_providers=["mock", "opencode"], agent={"build": build})
+
+    assert "mock/spare-1" in agent.loop("doctor", "--agent", "opencode").stdout
+
+
+@pytest.mark.only("codex")
+def test_a_read_only_sandbox_stands(agent, server):
+    agent.setup.add_settings(agent, sandbox_mode="read-only")
+    server.play(Step(shell="touch a.txt"), Step("I could not."))
+
+    agent.start("--max", 1, code=2)
+
+    assert "denied" in agent.notices() and not (agent.path / "a.txt").exists()
+
+
+@pytest.mark.only("qwen")
+def test_what_an_ask_rule_names_is_refused_even_if_the_users_mode_never_asks(agent, server):
+    agent.setup.add_settings(agent, permissions={"ask": ["Bash(mkdir *)"]}, tools={"approvalMode": "yolo"})
+    server.play(Step(shell="touch $(echo free)"), Step(shell="mkdir asked"), Step("Done."))
+
+    agent.start("--max", 1)
+
+    assert (agent.path / "free").exists() and not (agent.path / "asked").exists()
+    assert "mkdir asked" in agent.notices() and "yolo" in (agent.home / ".qwen/settings.json").read_text()
+
+
+@pytest.mark.only("qwen")
+def test_plan_mode_stands(agent, server):
+    agent.setup.add_settings(agent, tools={"approvalMode": "plan"})
+    server.play(Step(shell="touch a.txt"), Step("I could not."))
+
+    agent.start("--max", 1, code=None)
+
+    assert "plan mode" in agent.notices() and not (agent.path / "a.txt").exists()
+
+
+@pytest.mark.only("codex")
+def test_a_checkpoint_under_a_permission_profile_cannot_edit(agent, server):
+    agent.setup.add_settings(agent, default_permissions="mine", permissions={"mine": {"extends": ":workspace"}})
+    server.play(*agent.creating("hello.txt"))
+    agent.start("--max", 1)
+    patch = "*** Begin Patch\n*** Add File: edited.txt\n+x\n*** End Patch"
+    server.side = Step(call=("exec", f"text(await tools.apply_patch({json.dumps(patch)}))"))
+
+    agent.spawn("compact")
+
+    wait_for(lambda: "No execution environment" in server.received[-1].text, 60)
+    assert not (agent.path / "edited.txt").exists()

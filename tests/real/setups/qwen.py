@@ -22,8 +22,11 @@ def subagent(task):
     return "agent", {"description": "Help", "prompt": task, "subagent_type": "general-purpose"}
 
 
-def add_mcp_server(project, name, command):
+def add_settings(project, **settings):
     path = project.home / ".qwen/settings.json"
-    servers = {name: {"command": command[0], "args": command[1:]}}
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"mcpServers": servers}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+
+
+def add_mcp_server(project, name, command):
+    add_settings(project, mcpServers={name: {"command": command[0], "args": command[1:]}})
     return lambda tool: (f"mcp__{name}__{tool}", {})
