@@ -40,7 +40,7 @@ def store_settings(layout: Layout, changes: Values, mask: Callable[[str], str] =
     """Store changed settings. `mask` tells which of them hold a secret."""
     typed = {name: _typed(name, value) for name, value in changes.items() if name not in NEVER_STORED}
     _file(layout).update(typed, mask)
-    layout.keep_spares()
+    layout.copy_settings_to_run()
 
 
 def _file(layout: Layout) -> SettingsFile:

@@ -253,7 +253,7 @@ class Layout:
             with suppress(FileExistsError):  # Another command has just made it.
                 shown.symlink_to(os.path.relpath(self.log, self.visible))
 
-    def keep_spares(self) -> None:
+    def copy_settings_to_run(self) -> None:
         """Copy the settings and the prompts into the run's own folder, where they are archived and `.loop/` is not."""
         self.create_data()
         shutil.rmtree(self.run / "prompts", ignore_errors=True)
@@ -263,7 +263,7 @@ class Layout:
 
     def move_to_archive(self, name: str) -> None:
         """Archive the run, with its settings. A kill before the last rename leaves it the current run, whole."""
-        self.keep_spares()
+        self.copy_settings_to_run()
         self.archive.mkdir(exist_ok=True)
         (self.visible / self.log.name).unlink()
         with suppress(FileNotFoundError):
