@@ -17,7 +17,6 @@ from loopmode.runner.repair import back_up_operator_files
 from loopmode.runner.run import Run
 from loopmode.runner.turn_watcher import TurnWatcher
 from loopmode.steering.queue import Row
-from loopmode.store.inbox import Activity
 
 
 def take_turn(run: Run, current: str | None) -> str | None:
@@ -62,7 +61,7 @@ def run_turn(run: Run, start: TurnStart, prompt: Message, rows: Sequence[Row] = 
     )
     back_up_operator_files(run)
     run.safeguards.before_turn(start)
-    run.requests.show_activity(Activity(start.iteration, time.time()))  # First, or a crash would count old spend again.
+    run.requests.begin_activity(start.iteration)
     run.log.append(start)
     run.transcripts.begin(start.iteration)
     run.delivery.record(rows, start.iteration)

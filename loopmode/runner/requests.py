@@ -29,7 +29,8 @@ class Requests:
         self.stop = False
         self.finish = False
         self.queue_changed = False  # Perhaps: an edit of the queue wakes the runner as a request does.
-        self.activity = inbox.Activity()  # As last written.
+        self.activity = inbox.Activity()
+        self._shown_iteration: int | None = None  # Of the activity on disk, if this runner wrote it.
         self._handlers = {
             number: signal.signal(number, self._on_signal)
             for number in STOP_SIGNALS
@@ -71,10 +72,21 @@ class Requests:
         """Sleep this long, or until the runner is woken."""
         select.select(self.wake, [], [], max(0, seconds))
 
+    def begin_activity(self, iteration: int) -> None:
+        """Start a turn's activity. It is written with the turn's first tick, so that the agent does not wait for that.
+
+        What is on disk is replaced at once if it may be of the same iteration: a crash would count its spend again.
+        """
+        now = time.time()
+        self.activity = inbox.Activity(iteration, now, finishing=self.activity.finishing, time=now)
+        if self._shown_iteration is None or self._shown_iteration >= iteration:
+            self.show_activity(self.activity)
+
     def show_activity(self, activity: inbox.Activity) -> None:
         self.activity = replace(activity, finishing=self.finish, time=time.time())
         with suppress(OSError):  # Only the live view misses it.
             inbox.activity(self._layout).write(self.activity, durable=False)
+            self._shown_iteration = activity.iteration
 
     def _take(self) -> list[inbox.Request]:
         with suppress(OSError, UsageError):

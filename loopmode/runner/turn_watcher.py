@@ -34,7 +34,7 @@ class TurnWatcher(AttemptListener):
         self._run, self._agent, self._start = run, job.agent, job.start
         self._tree = job.start.before
         self._words, self._thinking = "", False
-        self._news = False
+        self._news = True  # That the turn has begun.
         self._open_calls = 0
         self._awaiting_reply = "operator" in job.start.reasons  # Each row gets an answer before the next goes.
         self._remarks: set[str] = set()
