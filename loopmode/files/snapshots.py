@@ -22,6 +22,7 @@ EMPTY = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # The tree without files.
 FILE, EXECUTABLE, SYMLINK = "100644", "100755", "120000"
 ID_DIGITS = 12  # As shown to the user. No iteration's number is that long.
 DIFF_LIMIT_BYTES = 1_000_000
+PAIRS_KEPT = 4
 _FOLDER = b"40000"
 _ROW = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 
@@ -47,6 +48,7 @@ class Snapshots:
     def __init__(self, store: Path) -> None:
         self._store = store
         self._objects = objects_of(store)
+        self._compared: dict[tuple[str, str], list[Change]] = {}  # An iteration asks about the same few pairs often.
 
     def has(self, name: str) -> bool:
         """Whether the store holds a snapshot or an entry."""
@@ -92,10 +94,14 @@ class Snapshots:
 
     def changes(self, a: str, b: str) -> list[Change]:
         """What differs between two snapshots, by path. Nothing is known to have changed if a snapshot is lost."""
-        try:
-            return sorted(self.compare(a, b), key=lambda change: change.path)
-        except Lost:
-            return []
+        if (found := self._compared.get((a, b))) is None:
+            try:
+                found = sorted(self.compare(a, b), key=lambda change: change.path)
+            except Lost:
+                return []
+            earlier = self._compared if len(self._compared) < PAIRS_KEPT else {}
+            self._compared = {**earlier, (a, b): found}
+        return list(found)
 
     def changed_paths(self, a: str, b: str) -> set[str]:
         return {change.path for change in self.changes(a, b)}

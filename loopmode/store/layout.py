@@ -255,6 +255,9 @@ class Layout:
 
     def copy_settings_to_run(self) -> None:
         """Copy the settings and the prompts into the run's own folder, where they are archived and `.loop/` is not."""
+        with suppress(OSError):
+            if _contents(self.visible) == _contents(self.run):
+                return
         self.create_data()
         shutil.rmtree(self.run / "prompts", ignore_errors=True)
         (self.run / "config.toml").unlink(missing_ok=True)
@@ -263,6 +266,7 @@ class Layout:
 
     def move_to_archive(self, name: str) -> None:
         """Archive the run, with its settings. A kill before the last rename leaves it the current run, whole."""
+        self.create_data()
         self.copy_settings_to_run()
         self.archive.mkdir(exist_ok=True)
         (self.visible / self.log.name).unlink()
@@ -293,10 +297,19 @@ def _deleted_from(parent: Path) -> list[Layout]:
     return [layout for layout in map(Layout, sorted(gone)) if layout.log.exists()]
 
 
+def _settings_and_prompts(folder: Path) -> list[Path]:
+    prompts = (Path(inner, name) for inner, _, names in os.walk(folder / "prompts") for name in names)
+    return [file for file in (folder / "config.toml", *prompts) if file.is_file()]
+
+
+def _contents(folder: Path) -> dict[Path, bytes]:
+    return {file.relative_to(folder): file.read_bytes() for file in _settings_and_prompts(folder)}
+
+
 def _copy_missing(source: Path, target: Path) -> None:
     """Copy the settings and the prompts from one folder to another that lacks them."""
-    for file in (source / "config.toml", *(source / "prompts").rglob("*")):
+    for file in _settings_and_prompts(source):
         copy = target / file.relative_to(source)
-        if file.is_file() and not os.path.lexists(copy):
+        if not os.path.lexists(copy):
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(file, copy)

@@ -33,7 +33,10 @@ class SettingsFile:
     private: Path
 
     def read(self) -> dict[str, object]:
-        values, private = read_toml(self.shown), read_toml(self.private)
+        return self._merged(read_toml(self.shown), read_toml(self.private))
+
+    def _merged(self, written: Mapping[str, object], private: Mapping[str, object]) -> dict[str, object]:
+        values = dict(written)
         for name in [name for name, value in values.items() if value == PRIVATE]:
             if name not in private:
                 raise UsageError(f"the private value of {name} is lost. Write it in {self.shown}, or delete that line.")
@@ -48,7 +51,7 @@ class SettingsFile:
         import tomli_w
 
         written, known = read_toml(self.shown), read_toml(self.private)
-        values = {**self.read(), **changes}
+        values = {**self._merged(written, known), **changes}
         kept = {name for name, value in written.items() if value == PRIVATE} - changes.keys()
         private = {name: value for name, value in values.items() if name in kept or _is_secret(name, value, mask)}
         if known | private != known:
