@@ -15,9 +15,10 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
-    """Under nohup, ignore a hangup with a handler. Unlike an ignored signal, that is not passed on to the runners."""
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, lambda *_: None)
+    """Give a handler to the signals that nohup or `&` have set to be ignored, so that no runner inherits that."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_terminal_summary(terminalreporter):
